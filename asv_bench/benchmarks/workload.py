@@ -1,0 +1,118 @@
+"""A workload names a job; a problem is that job's arrays in one layout, with our call bound to them."""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+import pooling
+
+LAYOUTS = ("NCHW", "NHWC", "c01b")
+SELECTING = ("max_pool", "min_pool", "stochastic_pool", "roi_pool")
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    operator: str
+    shape: tuple  # as (N, C, *spatial)
+    options: dict = field(default_factory=dict)
+    direction: str = "forward"  # or "indices", "backward", or "search": backward without saved indices
+    dtype: str = "float32"
+    layouts: tuple = LAYOUTS  # may also hold "F", for Fortran order
+    values: str = "normal"  # or "relu", "nan", "holes" or "tokens"
+    boxes: int = 0
+
+    @property
+    def is_backward(self):
+        return self.direction in ("backward", "search")
+
+
+def element_type(name):
+    if name == "bfloat16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(name)
+
+
+def random_values(rng, shape, dtype, kind="normal"):
+    if dtype.kind in "iu":
+        x = rng.integers(1, min(np.iinfo(dtype).max, 4000), shape, dtype)
+        return x * (rng.random(shape, np.float32) > 0.2) if kind == "holes" else x
+    x = rng.standard_normal(shape, np.float32)
+    if kind == "nan":
+        x[x > 0.5] = np.nan
+    return (np.maximum(x, 0) if kind == "relu" else x).astype(dtype)
+
+
+def random_boxes(rng, count, images, height, width):
+    """Return proposals in image pixels, their sides spread from a twentieth of the image to most of it."""
+    size = np.exp(rng.uniform(np.log(0.05), np.log(0.7), (count, 1)) + rng.uniform(-0.35, 0.35, (count, 2)))
+    corner = rng.random((count, 2)) * (1 - size)
+    boxes = np.hstack([corner, corner + size]) * [width, height, width, height]
+    return np.hstack([np.sort(rng.integers(images, size=(count, 1)), 0), boxes]).astype(np.float32)
+
+
+class Problem:
+    def __init__(self, workload, layout):
+        self.workload, self.layout, self.rng = workload, layout, np.random.default_rng(0)
+        self.dtype, self.options = element_type(workload.dtype), dict(workload.options)
+        rank = len(workload.shape) - 2
+        spatial = list(range(2, 2 + rank))
+        self.axes = {"NHWC": [0, *spatial, 1], "c01b": [1, *spatial, 0]}.get(layout, [0, 1, *spatial])
+        self.x = self.array(workload.shape, workload.values)
+        self.arguments = [self.x]
+        if workload.boxes:
+            self.add_boxes()
+        if workload.values == "tokens":
+            batch, _, length = workload.shape
+            lengths = self.rng.integers(length // 2, length + 1, (batch, 1))
+            self.options["mask"] = (np.arange(length) < lengths).astype(np.int64)
+        self.keywords = {**self.options, "layout": "".join(("NC" + "DHW"[-rank:])[axis] for axis in self.axes)}
+        self.ours = self.bind(workload.operator, workload.direction)
+
+    def array(self, shape, kind="normal"):
+        x = random_values(self.rng, [shape[axis] for axis in self.axes], self.dtype, kind)
+        return np.asfortranarray(x) if self.layout == "F" else x
+
+    def add_boxes(self):
+        images, channels, height, width = self.workload.shape
+        scale = self.options.get("spatial_scale") or self.options.get("spatial_scales", [1])[0]
+        self.rois = random_boxes(self.rng, self.workload.boxes, images, height / scale, width / scale)
+        self.arguments.append(self.rois)
+        if self.workload.operator == "multiscale_roi_align":
+            smaller = [self.array((images, channels, -(-height >> level), -(-width >> level))) for level in (1, 2, 3)]
+            self.arguments[0] = [self.x, *smaller]
+        elif self.workload.operator == "deformable_ps_roi_pool":
+            size = self.options["output_size"]
+            self.arguments.append(self.rng.standard_normal((len(self.rois), 2, size, size), np.float32))
+        elif self.workload.operator == "crop_and_resize":
+            corners = self.rois[:, [2, 1, 4, 3]] / np.float32([height, width, height, width])
+            self.arguments[1:] = corners, self.rois[:, 0].astype(np.int32)
+
+    def bind(self, operator, direction):
+        arguments, keywords = self.arguments, self.keywords
+        if operator == "max_unpool":
+            arguments[:] = pooling.max_pool(self.x, 2, layout=keywords["layout"], return_indices=True)
+        forward = partial(getattr(pooling, operator), *arguments, **keywords)
+        self.inputs = [*arguments[0]] if isinstance(arguments[0], list) else arguments[: 1 + (operator == "max_unpool")]
+        if not self.workload.is_backward:
+            return partial(forward, return_indices=True) if direction == "indices" else forward
+        results = forward()
+        grads = [random_values(self.rng, y.shape, y.dtype) for y in (results if isinstance(results, tuple) else [results])]
+        self.grad, keywords = grads[0], {key: value for key, value in keywords.items() if key != "rng"}
+        reads_x = direction == "search" or any(name in operator for name in ("lp_", "weighted", "probab", "deform", "crop"))
+        self.inputs = grads + self.inputs * reads_x
+        if operator == "max_unpool":
+            self.inputs.append(arguments[1])
+        elif direction == "backward" and operator.endswith(SELECTING) and not operator.startswith(("ps_", "deform", "prob")):
+            keywords["indices"] = forward(return_indices=True)[1]
+            self.inputs.append(keywords["indices"])
+        return partial(getattr(pooling, f"{operator}_backward"), *grads, *arguments, **keywords)
+
+    def as_peers_see(self, array):
+        """View an array as (N, C, ...). For windows, c01b is the peers' NHWC on the same memory."""
+        if self.layout == "c01b" and not self.workload.boxes:
+            return np.moveaxis(array, -1, 1)
+        return array.transpose(np.argsort(self.axes))

@@ -1,0 +1,165 @@
+"""From what callers hold to the dense arrays that kernels read and write."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from pooling._checks import frozen
+from pooling._layout import dense_strides
+
+Array: TypeAlias = NDArray[Any]
+DType: TypeAlias = np.dtype[Any]
+Shape: TypeAlias = tuple[int, ...]
+ArrayOrShape: TypeAlias = ArrayLike | Shape
+
+FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+MOST_ELEMENTS = 2**48
+
+
+def as_array(name: str, value: Any) -> Array:
+    """View a value as a NumPy array, refusing those that would lose their meaning or be loaded whole."""
+    if type(value) is np.ndarray:
+        return value
+    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
+        if np.ma.is_masked(value):
+            raise TypeError(f"{name} is a masked array; pass {name}.data, and for x also mask=~np.ma.getmaskarray(x)")
+    elif hasattr(value, "__dask_graph__"):
+        raise TypeError(f"{name} is a Dask array; pool it lazily with pooling.dask, or pass {name}.compute()")
+    elif "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+        if value.requires_grad or not value.is_cpu:
+            raise TypeError(f"{name} needs gradients or is not on the CPU; use pooling.torch, or {name}.detach().cpu()")
+        return tensor_to_array(value)
+    try:
+        return np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be made into an array: {error}") from None
+
+
+def tensor_to_array(tensor: Any) -> Array:
+    """View a CPU tensor, also one of bfloat16, which NumPy alone lacks."""
+    torch = sys.modules["torch"]
+    if tensor.dtype is not torch.bfloat16:
+        return tensor.numpy(force=True)  # type: ignore[no-any-return]
+    from ml_dtypes import bfloat16
+
+    return tensor.resolve_neg().view(torch.int16).numpy().view(bfloat16)  # type: ignore[no-any-return]
+
+
+def as_shape(name: str, value: Any) -> Shape:
+    """Return a sequence of lengths as a tuple."""
+    shape = frozen(name, value, 1)
+    if type(shape) is not tuple or min(shape, default=0) < 0:
+        raise ValueError(f"{name} must be a shape, a tuple of lengths that are not negative, got {value!r}")
+    return shape
+
+
+def array_or_shape(name: str, value: Any) -> tuple[Array | None, Shape]:
+    """Return an array and its shape, or None and a tuple of integers that stands for a shape."""
+    if isinstance(value, tuple) and all(isinstance(size, int | np.integer) for size in value):
+        return None, as_shape(name, value)
+    array = as_array(name, value)
+    return array, array.shape
+
+
+def element_type(name: str, dtype: DType) -> DType:
+    """Return a supported type in native byte order."""
+    if (dtype.kind in "biuf" and dtype.char != "g" and dtype.isbuiltin != 2) or dtype.name == "bfloat16":
+        return dtype if dtype.isnative else dtype.newbyteorder("=")
+    raise TypeError(f"{name} has dtype {dtype}; convert it to bool, an integer, float16, bfloat16, float32 or float64")
+
+
+def float_type(dtype: DType) -> DType:
+    """Return the type in which a mean of such elements is given."""
+    return dtype if dtype.kind not in "biu" else FLOAT32 if dtype.itemsize < 4 else FLOAT64
+
+
+class Form:
+    """The shape, type and memory order that a kernel expects of one operand."""
+
+    __slots__ = ("dtype", "order", "shape", "size", "strides")
+
+    def __init__(self, shape: Shape, dtype: DType, order: tuple[int, ...] | None = None) -> None:
+        self.shape, self.dtype, self.order = shape, dtype, order
+        self.strides = dense_strides(shape, dtype.itemsize, order)
+        self.size = 1
+        for length in shape:
+            self.size *= length or 1
+        if self.size > MOST_ELEMENTS:
+            raise ValueError(f"an array of shape {shape} exceeds the limit of 2**48 elements; check the sizes given")
+        if 0 in shape:
+            self.size, self.order = 0, None
+
+    def with_type(self, dtype: DType) -> "Form":
+        """Return the same form for other elements."""
+        return Form(self.shape, dtype, self.order)
+
+    def empty(self) -> Array:
+        """Allocate an array of this form."""
+        if self.order is None:
+            return np.empty(self.shape, self.dtype)
+        return np.ndarray(self.shape, self.dtype, None, 0, self.strides)
+
+    def holds(self, array: Array) -> bool:
+        """Tell whether a kernel can use an array of this shape as it is."""
+        if array.dtype != self.dtype or not array.flags.aligned:
+            return False
+        return array.strides == self.strides or (array.transpose(self.order) if self.order else array).flags.c_contiguous
+
+    def conform(self, array: Array) -> Array:
+        """Return an array of this shape, or a copy of it if a kernel cannot use it."""
+        if self.holds(array):
+            return array
+        copy = self.empty()
+        copy[...] = array
+        return copy
+
+    def operand(self, name: str, array: Array, meaning: str) -> Array:
+        """Check an array's shape, and conform it."""
+        if array.shape != self.shape:
+            raise ValueError(f"{name} has shape {array.shape}, but must have {meaning}, {self.shape}")
+        return self.conform(array)
+
+    def target(self, out: Any, *inputs: Array | None, may_fail: bool = False) -> Array:
+        """Check `out`, and return the array to write: `out` itself only if no input or error can spoil it."""
+        if out is None:
+            return self.empty()
+        if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
+            raise TypeError(f"out must be a plain NumPy array, got {type(out).__name__}")
+        if out.shape != self.shape:
+            raise ValueError(f"out has shape {out.shape}, but must have the result's, {self.shape}")
+        if out.dtype != self.dtype and (out.dtype.isnative or out.dtype.newbyteorder("=") != self.dtype):
+            raise TypeError(f"out has dtype {out.dtype}, but must have the result's, {self.dtype}")
+        if not out.flags.writeable:
+            raise ValueError("out is read-only; pass a writeable array, or none")
+        if may_fail or not self.holds(out) or any(a is not None and np.may_share_memory(out, a) for a in inputs):
+            return self.empty()
+        return out
+
+
+def deliver(result: Array, out: Array | None) -> Array:
+    """Return the result, through `out` if the caller gave one."""
+    if out is None or out is result:
+        return result
+    out[...] = result
+    return out
+
+
+def index_operand(indices: Any, form: Form, meaning: str) -> Array:
+    """Return indices as the int64 array that kernels read."""
+    array = as_array("indices", indices)
+    if array.dtype.kind not in "iu" and array.size:
+        raise TypeError(f"indices has dtype {array.dtype}; pass the integers that the forward call returned")
+    if array.dtype.kind == "u" and array.itemsize == 8 and array.size and array.max() >= 2**63:
+        raise ValueError(f"indices holds {array.max()}, which is outside any plane")
+    return form.operand("indices", array, meaning)
+
+
+def bad_index(indices: Array, cells: int) -> ValueError:
+    """Return the error for the first index that lies outside a plane."""
+    where = np.unravel_index(np.argmax((indices < -1) | (indices >= cells)), indices.shape)
+    return ValueError(
+        f"indices[{', '.join(map(str, where))}] is {indices[where]}, outside a plane of {cells} cells; "
+        f"use 0 to {cells - 1}, or -1 for none"
+    )

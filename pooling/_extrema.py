@@ -1,0 +1,274 @@
+"""Sliding maximum and minimum."""
+
+from typing import Literal, TypedDict, Unpack, overload
+
+from numpy.typing import ArrayLike
+
+from pooling._arrays import Array, ArrayOrShape
+from pooling._checks import Sizes
+from pooling._geometry import Padding, sliding
+from pooling._reduction import MAX, MIN, selection
+from pooling._windows import backward, forward
+
+
+class _Options(TypedDict, total=False):
+    convention: str
+    layout: str
+    mask: ArrayLike | None
+    nodata: float | None
+    out: Array | None
+
+
+@overload
+def max_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[_Options],
+) -> Array: ...
+@overload
+def max_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Array, Array]: ...
+@overload
+def max_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    return_indices: bool,
+    **options: Unpack[_Options],
+) -> Array | tuple[Array, Array]: ...
+def max_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    convention: str = "valid",
+    layout: str = "NCHW",
+    return_indices: bool = False,
+    mask: ArrayLike | None = None,
+    nodata: float | None = None,
+    out: Array | None = None,
+) -> Array | tuple[Array, Array]:
+    """Return the maximum of each sliding window.
+
+    Padding never wins, NaN propagates, and an empty window gives -inf (integers: the type's minimum).
+
+    Parameters
+    ----------
+    x : array_like
+        Bool, integer or float values. It is never changed.
+    kernel_size : int or sequence of int
+        The cells in a window: one number, or one for each spatial axis in the array's order.
+    stride : int or sequence of int, optional
+        The step between windows; `kernel_size` by default.
+    padding : int, sequence or {"valid", "same", "same_lower"}
+        The cells added at both ends of each axis, or one ``(before, after)`` pair for each axis.
+        ``"same"`` gives ``ceil(length / stride)`` windows and puts an odd cell last; ``"same_lower"`` puts it first.
+    dilation : int or sequence of int
+        The step between the cells of a window.
+    convention : {"valid", "full", "caffe", "ceil"}
+        How the number of windows is rounded. ``"ceil"`` is PyTorch's and ONNX's ``ceil_mode``.
+    layout : str
+        The axes of `x`, such as ``"NCHW"``, ``"NHWC"``, ``"c01b"``, ``"HW"``, ``"NLC"`` or ``"...HW"``.
+    return_indices : bool
+        Also return where each window's first maximum lies in its plane (``h * W + w``), or -1 if it is empty.
+    mask : array_like, optional
+        Nonzero where a cell is valid. It has the axes of `x`, or all but the channel; length 1 broadcasts.
+    nodata : number, optional
+        A value to ignore, NaN allowed. A window with no valid cell gives it.
+    out : ndarray, optional
+        Receives the result. It may be strided, and may overlap `x`.
+
+    Returns
+    -------
+    y : ndarray
+        Of the type and layout of `x`.
+    indices : ndarray of int64
+        Only with `return_indices`.
+
+    Examples
+    --------
+    >>> x = np.arange(16.0).reshape(4, 4)
+    >>> pooling.max_pool(x, 2, layout="HW")
+    array([[ 5.,  7.],
+           [13., 15.]])
+    """
+    windows = sliding(kernel_size, stride, padding, dilation, convention)
+    return forward(selection(MAX, return_indices), x, windows, layout, mask, nodata, out)
+
+
+def max_pool_backward(
+    grad: ArrayLike,
+    x: ArrayOrShape,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    convention: str = "valid",
+    layout: str = "NCHW",
+    indices: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    nodata: float | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return the gradient of :func:`max_pool` with respect to `x`.
+
+    Of tied cells, the first in row-major order alone gets the gradient.
+
+    Parameters
+    ----------
+    grad : array_like
+        The gradient of the forward result.
+    x : array_like or tuple of int
+        The forward input. With `indices`, its shape will do.
+    kernel_size, stride, padding, dilation, convention, layout, mask, nodata, out
+        As in :func:`max_pool`.
+    indices : array_like of int, optional
+        The indices that the forward call returned, which saves searching again.
+
+    Returns
+    -------
+    ndarray
+        Shaped like `x`, of `grad`'s float type.
+
+    Examples
+    --------
+    >>> pooling.max_pool_backward([1.0], [2.0, 9.0, 9.0], 3, layout="L")
+    array([0., 1., 0.])
+    """
+    windows = sliding(kernel_size, stride, padding, dilation, convention)
+    return backward(MAX, grad, x, windows, layout, mask, nodata, out, indices)
+
+
+@overload
+def min_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    return_indices: Literal[False] = False,
+    **options: Unpack[_Options],
+) -> Array: ...
+@overload
+def min_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    return_indices: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Array, Array]: ...
+@overload
+def min_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    return_indices: bool,
+    **options: Unpack[_Options],
+) -> Array | tuple[Array, Array]: ...
+def min_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    convention: str = "valid",
+    layout: str = "NCHW",
+    return_indices: bool = False,
+    mask: ArrayLike | None = None,
+    nodata: float | None = None,
+    out: Array | None = None,
+) -> Array | tuple[Array, Array]:
+    """Return the minimum of each sliding window.
+
+    An empty window gives +inf (integers: the type's maximum).
+
+    Parameters
+    ----------
+    x, kernel_size, stride, padding, dilation, convention, layout, return_indices, mask, nodata, out
+        As in :func:`max_pool`.
+
+    Returns
+    -------
+    y : ndarray
+        Of the type and layout of `x`.
+    indices : ndarray of int64
+        Only with `return_indices`.
+
+    Examples
+    --------
+    >>> pooling.min_pool([3, 1, 4, 2], 2, layout="L")
+    array([1, 2])
+    """
+    windows = sliding(kernel_size, stride, padding, dilation, convention)
+    return forward(selection(MIN, return_indices), x, windows, layout, mask, nodata, out)
+
+
+def min_pool_backward(
+    grad: ArrayLike,
+    x: ArrayOrShape,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    convention: str = "valid",
+    layout: str = "NCHW",
+    indices: ArrayLike | None = None,
+    mask: ArrayLike | None = None,
+    nodata: float | None = None,
+    out: Array | None = None,
+) -> Array:
+    """Return the gradient of :func:`min_pool` with respect to `x`.
+
+    Parameters
+    ----------
+    grad : array_like
+        The gradient of the forward result.
+    x : array_like or tuple of int
+        The forward input. With `indices`, its shape will do.
+    kernel_size, stride, padding, dilation, convention, layout, mask, nodata, out
+        As in :func:`min_pool`.
+    indices : array_like of int, optional
+        The indices that the forward call returned, which saves searching again.
+
+    Returns
+    -------
+    ndarray
+        Shaped like `x`, of `grad`'s float type.
+
+    Examples
+    --------
+    >>> pooling.min_pool_backward([5.0], (3,), 3, layout="L", indices=[2])
+    array([0., 0., 5.])
+    """
+    windows = sliding(kernel_size, stride, padding, dilation, convention)
+    return backward(MIN, grad, x, windows, layout, mask, nodata, out, indices)
+
+

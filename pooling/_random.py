@@ -1,0 +1,19 @@
+"""From a caller's generator to the seed of the kernels' counter-based draws."""
+
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+if TYPE_CHECKING:
+    Rng: TypeAlias = int | np.random.Generator | None
+else:
+    Rng = Any  # np.random is slow to import
+
+
+def draw_seed(rng: Any) -> int:
+    """Return 64 random bits, advancing `rng` if it is a generator."""
+    try:
+        generator = np.random.default_rng(rng)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"rng must be a non-negative seed, a np.random.Generator or None, got {rng!r}") from None
+    return int(generator.integers(2**64, dtype=np.uint64))

@@ -1,0 +1,197 @@
+# Rows of any element type to and from rows of lanes.
+
+from libc.stdint cimport (
+    INT32_MAX, INT32_MIN, UINT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+)
+from libc.string cimport memcpy, memset
+
+from pooling._runtime cimport *
+from vector cimport *
+
+ctypedef fused Element:
+    uint8_t
+    int8_t
+    uint16_t
+    int16_t
+    uint32_t
+    int32_t
+    uint64_t
+    int64_t
+    float
+    double
+
+
+cdef inline intp floor_div(intp a, intp b) noexcept nogil:
+    return a if b == 1 else a // b - (a % b < 0)
+
+
+cdef inline intp ceil_div(intp a, intp b) noexcept nogil:
+    return -floor_div(-a, b)
+
+
+cdef inline intp round_up(intp a, intp multiple) noexcept nogil:
+    return (a + multiple - 1) // multiple * multiple
+
+
+cdef inline bint is_nan(double value) noexcept nogil:
+    return value != value
+
+
+cdef inline Type lane_type() noexcept nogil:
+    if LANE_IS_FLOAT:
+        return FLOAT32 if LANE_BITS == 32 else FLOAT64
+    return UINT8 if LANE_BITS == 8 else UINT16 if LANE_BITS == 16 else INT64
+
+
+cdef inline bint is_lane_type(Type type) noexcept nogil:
+    return type == lane_type()
+
+
+cdef inline void fill(lane_t* row, intp count, lane_t value) noexcept nogil:
+    cdef intp i = 0
+    if count >= LANES:
+        while i < count - LANES:
+            store(row + i, splat(value))
+            i += LANES
+        store(row + count - LANES, splat(value))
+    elif count > 0:
+        store_first(row, splat(value), count)
+
+
+cdef inline void widen(const Element* source, lane_t* row, intp count) noexcept nogil:
+    cdef intp i
+    for i in range(count):
+        row[i] = <lane_t>source[i]
+
+
+cdef inline void narrow(const lane_t* row, Element* target, intp count, double low, double high) noexcept nogil:
+    """Cast a row; where low < high, round it to nearest even and saturate, which turns infinities to extremes."""
+    cdef lane_t value
+    cdef lane_t least = <lane_t>max(low, <double>LOWEST), most = <lane_t>min(high, <double>HIGHEST)
+    cdef lane_t rounder = <lane_t>(1.5 * (<int64_t>1 << MANTISSA_BITS) if LANE_IS_FLOAT else 0)
+    cdef intp i
+    for i in range(count):
+        value = row[i]
+        if low < high:
+            value = least if value < least else value
+            value = most if value > most else value
+            value = <lane_t>(value + rounder) - rounder
+        if Element is float or Element is double or not IS_FLOAT32:
+            target[i] = <Element>value
+        else:
+            # Integers in float32 lanes are under 2^24, and this cast has a vector instruction.
+            target[i] = <Element><int32_t>value
+
+
+cdef inline Vec load_half(const uint16_t* source, Type type) noexcept nogil:
+    return load_float16(source) if type == FLOAT16 else load_bfloat16(source)
+
+
+cdef inline void store_half(uint16_t* target, Vec value, Type type) noexcept nogil:
+    if type == FLOAT16:
+        store_float16(target, value)
+    else:
+        store_bfloat16(target, value)
+
+
+cdef inline void widen_halves(const uint16_t* source, lane_t* row, intp count, Type type) noexcept nogil:
+    cdef uint16_t[LANES] short_row
+    cdef intp i
+    if count < LANES:
+        memset(short_row, 0, sizeof(short_row))
+        memcpy(short_row, source, count * 2)
+        store_first(row, load_half(short_row, type), count)
+        return
+    for i in range((count - 1) // LANES):
+        store(row + i * LANES, load_half(source + i * LANES, type))
+    store(row + count - LANES, load_half(source + count - LANES, type))
+
+
+cdef inline void narrow_halves(const lane_t* row, uint16_t* target, intp count, Type type) noexcept nogil:
+    cdef uint16_t[LANES] short_row
+    cdef intp i
+    if count < LANES:
+        store_half(short_row, load(row), type)
+        memcpy(target, short_row, count * 2)
+        return
+    for i in range((count - 1) // LANES):
+        store_half(target + i * LANES, load(row + i * LANES), type)
+    store_half(target + count - LANES, load(row + count - LANES), type)
+
+
+cdef void read_lanes(const Array* array, intp start, intp count, lane_t* row) noexcept nogil:
+    """Convert count >= 1 elements into `row`, touching nothing beyond them on either side."""
+    cdef const char* source = array.data + start * array.itemsize
+    cdef Type type = array.type
+    if is_lane_type(type):
+        memcpy(row, source, count * sizeof(lane_t))
+    elif type == UINT8 or type == BOOL:
+        widen(<const uint8_t*>source, row, count)
+    elif LANE_BITS < 32:
+        return
+    elif type == INT8:
+        widen(<const int8_t*>source, row, count)
+    elif type == UINT16:
+        widen(<const uint16_t*>source, row, count)
+    elif type == INT16:
+        widen(<const int16_t*>source, row, count)
+    elif type == UINT32:
+        widen(<const uint32_t*>source, row, count)
+    elif type == INT32:
+        widen(<const int32_t*>source, row, count)
+    elif type == UINT64:
+        widen(<const uint64_t*>source, row, count)
+    elif type == INT64:
+        widen(<const int64_t*>source, row, count)
+    elif not LANE_IS_FLOAT:
+        return
+    elif type == FLOAT32:
+        widen(<const float*>source, row, count)
+    elif type == FLOAT64:
+        widen(<const double*>source, row, count)
+    else:
+        widen_halves(<const uint16_t*>source, row, count, type)
+
+
+cdef void write_lanes(const Array* array, intp start, intp count, const lane_t* row) noexcept nogil:
+    """Convert count >= 1 lanes into the array. `row` is scratch, readable for a whole vector."""
+    cdef char* target = array.data + start * array.itemsize
+    cdef Type type = array.type
+    if is_lane_type(type) or (type == UINT64 and LANE_BITS == 64 and not LANE_IS_FLOAT):
+        memcpy(target, row, count * sizeof(lane_t))
+    elif type == BOOL:
+        narrow(row, <uint8_t*>target, count, 0, 1)
+    elif LANE_BITS == 8:
+        return
+    elif type == UINT8:
+        narrow(row, <uint8_t*>target, count, 0, 255)
+    elif type == INT64 or type == UINT64:
+        narrow(row, <int64_t*>target, count, 0, 0)
+    elif LANE_BITS == 16:
+        return
+    elif type == INT8:
+        narrow(row, <int8_t*>target, count, -128, 127)
+    elif type == UINT16:
+        narrow(row, <uint16_t*>target, count, 0, 65535)
+    elif type == INT16:
+        narrow(row, <int16_t*>target, count, -32768, 32767)
+    elif type == UINT32:
+        narrow(row, <uint32_t*>target, count, 0, UINT32_MAX)
+    elif type == INT32:
+        narrow(row, <int32_t*>target, count, INT32_MIN, INT32_MAX)
+    elif not LANE_IS_FLOAT:
+        return
+    elif type == FLOAT32:
+        narrow(row, <float*>target, count, 0, 0)
+    elif type == FLOAT64:
+        narrow(row, <double*>target, count, 0, 0)
+    else:
+        narrow_halves(row, <uint16_t*>target, count, type)
+
+
+cdef inline lane_t read_one(const Array* array, intp position) noexcept nogil:
+    cdef lane_t value = 0
+    if is_lane_type(array.type):
+        return (<const lane_t*>array.data)[position]
+    read_lanes(array, position, 1, &value)
+    return value

@@ -1,0 +1,66 @@
+# The primitives of vector.h. Each kernel source is compiled once per lane type and instruction set.
+#
+# Cython is told that the vector types are scalars, so that + - * / and & | ^ ~ << >> pass through to C,
+# where they act lane by lane. Never mix a vector with a literal: use splat or splat_bits.
+
+cdef extern from "vector.h" nogil:
+    ctypedef double lane_t
+    ctypedef double Vec
+    ctypedef long long bits_t
+    ctypedef long long Bits
+
+    enum:
+        LANES
+        LANE_BITS
+        LANE_IS_FLOAT
+        IS_FLOAT32
+        VECTOR_BYTES
+        MANTISSA_BITS
+        EXPONENT_BIAS
+    const lane_t HIGHEST
+    const lane_t LOWEST
+
+    Vec load(const void* p)
+    Bits load_bits(const void* p)
+    void store(void* p, Vec v)
+    void store_first(void* p, Vec v, size_t n)
+    void prefetch(const void* p)
+
+    Vec splat(lane_t x)
+    Bits splat_bits(bits_t x)
+    Bits lane_numbers()
+    Vec lane_ramp()
+    lane_t first_lane(Vec v)
+    Bits as_bits(Vec v)
+    Vec from_bits(Bits b)
+
+    Bits less(Vec a, Vec b)
+    Bits at_most(Vec a, Vec b)
+    Bits equal(Vec a, Vec b)
+    Bits unequal(Vec a, Vec b)
+    Bits either_nan(Vec a, Vec b)
+    bint any_lane(Bits mask)
+    Vec choose(Bits mask, Vec a, Vec b)
+
+    Vec larger(Vec a, Vec b)
+    Vec smaller(Vec a, Vec b)
+    Vec square_root(Vec a)
+    Vec multiply_add(Vec a, Vec b, Vec c)
+
+    Vec evens(Vec a, Vec b)
+    Vec odds(Vec a, Vec b)
+    Vec evens_then_odds(Vec a, Vec b)
+    Vec in_order(Vec v)
+    Vec permute(Vec v, Bits order)
+    Vec zip_low(Vec a, Vec b)
+    Vec zip_high(Vec a, Vec b)
+    Vec low_halves(Vec a, Vec b)
+    Vec high_halves(Vec a, Vec b)
+
+    Vec load_uint8(const void* p)
+    Vec load_uint16(const void* p)
+    Vec load_int16(const void* p)
+    Vec load_float16(const void* p)
+    Vec load_bfloat16(const void* p)
+    void store_float16(void* p, Vec v)
+    void store_bfloat16(void* p, Vec v)

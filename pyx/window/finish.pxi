@@ -1,0 +1,192 @@
+# Elementwise work after the passes: divide, take roots, turn codes into indices, and write.
+
+from libc.math cimport frexp
+
+cdef extern from *:
+    ctypedef long long int128 "__int128"
+
+
+cdef Scaling scaling_of(const Job* job) noexcept nogil:
+    """Return the division by a divisor that all windows share; a power of two is an exact multiplication."""
+    cdef int exponent
+    if job.divisor == 0 or job.divisor == 1 or job.formula == WIDE_MEAN:
+        return Scaling(UNSCALED, 0)
+    if frexp(job.divisor, &exponent) != 0.5:
+        return Scaling(DIVIDE, <lane_t>job.divisor)
+    return Scaling(MULTIPLY, <lane_t>(1 / job.divisor) if LANE_IS_FLOAT else <lane_t>(exponent - 1))
+
+
+cdef void scale_tile(lane_t* values, intp count, Scaling scaling) noexcept nogil:
+    cdef intp i
+    if scaling.kind != UNSCALED:
+        for i from 0 <= i < count by LANES:
+            store(values + i, scaled(load(values + i), scaling))
+
+
+cdef inline lane_t least_safe_sum(const Job* job) noexcept nogil:
+    """Return the sum of powers above which terms lost to underflow cannot matter."""
+    cdef double cells = <double>most_taps(&job.axes[DEPTH]) * most_taps(&job.axes[HEIGHT]) * most_taps(&job.axes[WIDTH])
+    return <lane_t>(smallest_term() * cells * two_to(MANTISSA_BITS))
+
+
+cdef void mark_unsafe_sums(lane_t* sums, intp count, lane_t least) noexcept nogil:
+    """Replace sums that left the safe range by -1, which division turns into minus the window's share."""
+    cdef Vec total
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        total = load(sums + i)
+        store(sums + i, choose((less(splat(0), total) & less(total, splat(least))) | equal(total, splat(HIGHEST)), splat(<lane_t>-1), total))
+
+
+cdef void take_roots(const Job* job, const Box* box, lane_t* values) noexcept nogil:
+    cdef double root = 1 / job.p
+    cdef Exponent exponent = split_exponent(root)
+    cdef Vec total
+    cdef intp i, lane, count = volume(box)
+    for i from 0 <= i < count by LANES:
+        total = load(values + i)
+        store(values + i, choose(less(total, splat(0)), total, sized_power(total, root, exponent)))
+        if any_lane(less(total, splat(0))):
+            for lane in range(i, min(i + LANES, count)):
+                if values[lane] < 0:
+                    values[lane] = <lane_t>careful_lp(job, box, lane, -values[lane])
+
+
+cdef void divide_moments(Job* job, const Box* box, lane_t* values, const lane_t* squares) noexcept nogil:
+    cdef Vec total, second, zero = splat(0), least = splat(least_safe_sum(job))
+    cdef Bits safe, empty
+    cdef intp i, lane, count = volume(box)
+    for i from 0 <= i < count by LANES:
+        total, second = load(values + i), load(squares + i)
+        empty = equal(total, zero) & equal(second, zero)
+        safe = at_most(least, second) & less(second, splat(HIGHEST))
+        store(values + i, zero_unless(~empty, nan_where(~safe, second / total)))
+        if any_lane(~(safe | empty)):
+            for lane in range(i, min(i + LANES, count)):
+                if is_nan(values[lane]) and job.status == OK:
+                    values[lane] = <lane_t>careful_weighted(job, box, lane)
+
+
+cdef void divide_exactly(Worker* worker, const Box* box, lane_t* low, const lane_t* high, lane_t* counts) noexcept nogil:
+    """Join the sums of halves and divide in 128 bits, rounding to nearest even."""
+    cdef const Job* job = worker.job
+    cdef const lane_t* divisors = NULL if job.divisor else counts if counts != NULL else tabulate(worker, box)
+    cdef int bits = 8 * job.target.itemsize
+    cdef bint is_signed = job.target.type in (INT8, INT16, INT32, INT64)
+    cdef int128 least = -(<int128>1 << bits - 1) if is_signed else 0, most = (<int128>1 << bits - is_signed) - 1
+    cdef int128 total, divisor, mean, rest
+    cdef intp i
+    for i in range(volume(box)):
+        total = <int128>high[i] * (<int128>1 << 32) + <int128>low[i]
+        divisor = <int128>job.divisor if divisors == NULL else <int128>divisors[i] + (divisors[i] == 0)
+        mean = total // divisor - (total % divisor < 0)
+        rest = 2 * (total - mean * divisor)
+        mean += rest > divisor or (rest == divisor and mean & 1 != 0)
+        low[i] = <lane_t>(least if mean < least else most if mean > most else mean)
+
+
+cdef void place_positions(Worker* worker, const Box* box, lane_t* positions) noexcept nogil:
+    """Turn positions within windows into positions within the plane, and -1 for none."""
+    cdef const lane_t* corners = tabulate(worker, box)
+    cdef Vec position
+    cdef intp i, count = volume(box)
+    for i from 0 <= i < count by LANES:
+        position = load(positions + i)
+        store(positions + i, choose(less(position, splat(nowhere())), position + load(corners + i), splat(<lane_t>-1)))
+
+
+cdef void redraw_unsafe(Job* job, const Box* box, lane_t* values, intp plane) noexcept nogil:
+    cdef intp i, lane, count = volume(box)
+    for i from 0 <= i < count by LANES:
+        if any_lane(either_nan(load(values + i), load(values + i))):
+            for lane in range(i, min(i + LANES, count)):
+                if is_nan(values[lane]) and job.status == OK:
+                    careful_sample(job, box, lane, values + lane, values + plane + lane, values[2 * plane + lane])
+
+
+cdef void fill_empty(lane_t* values, const lane_t* marks, intp count, lane_t empty, lane_t nodata) noexcept nogil:
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        store(values + i, choose(equal(load(marks + i), splat(empty)), splat(nodata), load(values + i)))
+
+
+cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
+    cdef Job* job = worker.job
+    cdef intp count = volume(box), plane = job.schedule.result_size
+    cdef lane_t* last = values + (job.planes - 1) * plane
+    cdef lane_t* counts = last if job.counts else NULL
+    cdef bint locates = gives_positions(job.rule)
+    write_tile(&job.totals, job.target_stride, box, counts if job.counts else values)
+    if LANE_IS_FLOAT and job.formula == LP:
+        mark_unsafe_sums(values, count, least_safe_sum(job))
+    if not scales_in_pass(job):
+        scale_tile(values, count, scaling_of(job))
+    if LANE_BITS > 16 and locates:
+        place_positions(worker, box, last)
+    if LANE_IS_FLOAT:
+        if job.averages and job.divisor == 0:
+            divide_tile(worker, box, values, counts)
+        if job.formula == LP:
+            take_roots(job, box, values)
+        elif job.formula == WEIGHTED:
+            divide_moments(job, box, values, last)
+        elif job.rule == SAMPLE:
+            redraw_unsafe(job, box, values, plane)
+    elif job.flips_sign_bit:
+        flip_sign_bits(values, count)
+    elif LANE_BITS == 64 and job.formula == WIDE_MEAN:
+        divide_exactly(worker, box, values, values + plane, counts)
+    if job.has_nodata and job.planes > 1:
+        fill_empty(values, last, count, <lane_t>-1 if locates else neutral(job.rule), job.nodata)
+    write_tile(&job.target, job.target_stride, box, values)
+    write_tile(&job.indices, job.target_stride, box, last)
+
+
+cdef void apply_slopes(const Job* job, const Box* box, lane_t* sums, intp plane, const lane_t* cells) noexcept nogil:
+    """Multiply the gathered weights by each cell's own factor of the derivative."""
+    cdef Exponent exponent = split_exponent(job.p - 1)
+    cdef double p = job.p
+    cdef bint weighted = job.formula == WEIGHTED
+    cdef Vec x, slope, gradient
+    cdef intp i, lane, count = volume(box)
+    for i from 0 <= i < count by LANES:
+        x = load(cells + i)
+        if weighted:
+            gradient = (x + x) * load(sums + i) - load(sums + plane + i)
+        else:
+            slope = splat(1) if p == 1 else sized_power(absolute(x), p - 1, exponent)
+            slope = from_bits(as_bits(slope) | (as_bits(x) ^ as_bits(absolute(x))))
+            gradient = zero_unless(unequal(x, splat(0)), nan_where(either_nan(x, x), slope * load(sums + i)))
+        store(sums + i, gradient)
+        if any_lane(~less(absolute(gradient), splat(HIGHEST))):
+            for lane in range(i, min(i + LANES, count)):
+                if not fabs(sums[lane]) < INFINITY and not is_nan(cells[lane]):
+                    sums[lane] = <lane_t>careful_gradient(job, box, lane, cells[lane])
+
+
+cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
+    cdef const Job* job = worker.job
+    cdef intp count = volume(box), plane = job.schedule.result_size
+    cdef lane_t* cells = values + 2 * plane
+    cdef lane_t* marks = values + 3 * plane
+    if not scales_in_pass(job):
+        scale_tile(values, count, scaling_of(job))
+    if job.x.data != NULL:
+        read_tile(&job.x, job.target_stride, box, cells)
+    if job.masked:
+        hide_invalid(job, box, job.target_stride, cells, marks, 0, splat(1), splat(0))
+        fill_empty(values, marks, count, 0, 0)
+    if job.formula != PLAIN:
+        apply_slopes(job, box, values, plane, cells)
+    write_tile(&job.target, job.target_stride, box, values)
+
+
+cdef inline bint scales_in_pass(const Job* job) noexcept nogil:
+    return job.formula == PLAIN and job.planes == 1 and job.schedule.levels <= 1
+
+
+cdef inline void finish(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
+    if LANE_IS_FLOAT and worker.job.backward:
+        finish_backward(worker, box, values)
+    else:
+        finish_forward(worker, box, values)

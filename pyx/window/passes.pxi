@@ -1,0 +1,160 @@
+# One pass folds some axes of a box: it cuts the box into runs and describes each to a kernel.
+
+cdef struct Pass:
+    RuleId rule
+    Scaling scaling
+    View source, target
+    Box source_box, target_box
+    bint sparse             # the target holds zeros, so the lanes between its pixels may be written as zero
+    intp seeds              # each tap stands for this many, at seed_offsets
+    const intp* seed_offsets
+
+cdef intp[1] NO_OFFSET = [0]
+
+
+cdef inline intp windows_per_vector(intp lanes, intp step) noexcept nogil:
+    """Return how many pixels of `lanes` lanes, `step` apart, one vector holds."""
+    return (LANES - lanes) // max(step, lanes) + 1
+
+
+cdef inline bint reduces_faster(intp taps, intp step) noexcept nogil:
+    """Tell whether single-channel windows are folded faster one at a time, along the lanes."""
+    return taps >= LANES and taps // windows_per_vector(1, step) > taps // LANES + 6
+
+
+cdef void tabulate_picks(Fold* fold, intp lanes, Loop pixels) noexcept nogil:
+    cdef bits_t[LANES] order
+    cdef bits_t[LANES] kept
+    cdef intp pixel, lane, count = windows_per_vector(lanes, max(pixels.source_step, pixels.target_step))
+    memset(order, 0, sizeof(order))
+    memset(kept, 0, sizeof(kept))
+    for pixel in range(count):
+        for lane in range(lanes):
+            order[pixel * pixels.target_step + lane] = pixel * pixels.source_step + lane
+            kept[pixel * pixels.target_step + lane] = -1
+    fold.taps.order, fold.kept = load_bits(order), load_bits(kept)
+    fold.permutes = count > 1 or pixels.target_step > lanes
+    fold.source_advance, fold.target_advance = count * pixels.source_step, count * pixels.target_step
+
+
+cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adjacent) noexcept nogil:
+    """Set the mode for rows of fold.length lanes; return whether the loop over `pixels` joined the lanes."""
+    cdef intp lanes = fold.length
+    cdef bint joinable = adjacent > 0 and not has_second(step.rule)
+    fold.mode = DENSE if lanes >= LANES else PICK
+    if fold.mode == DENSE:
+        return False
+    if pixels.count == 1 or not (pixels.target_step == lanes or step.sparse):
+        fold.taps.order, fold.permutes = lane_numbers(), False
+        fold.source_advance, fold.target_advance = 0, LANES
+        return False
+    fold.length += (pixels.count - 1) * pixels.target_step
+    if pixels.target_step == 1 and fold.length >= LANES:
+        if pixels.source_step == 2:
+            fold.mode = PAIRS if joinable and adjacent % 2 == 0 else EVEN
+        elif pixels.source_step == 4 and joinable and adjacent % 4 == 0:
+            fold.mode = QUADS
+    if fold.mode == PICK:
+        tabulate_picks(fold, lanes, pixels)
+    return True
+
+
+cdef inline intp list_taps(Worker* worker, const Pass* step, const Run* runs, intp group) noexcept nogil:
+    """List a run's taps in row-major order, one for each `group` of cells along the width."""
+    cdef Span depth = runs[DEPTH].span, height = runs[HEIGHT].span, width = runs[WIDTH].span
+    cdef const intp* stride = &step.source.stride[0]
+    cdef intp d, h, w, seed, row, row_code, count = 0
+    for d in range(depth.count):
+        for h in range(height.count):
+            row = d * depth.step * stride[DEPTH] + h * height.step * stride[HEIGHT]
+            row_code = 0
+            if gives_positions(step.rule):
+                row_code = (depth.skipped + d) * depth.step * worker.job.axes[HEIGHT].sources
+                row_code = (row_code + (height.skipped + h) * height.step) * worker.job.axes[WIDTH].sources
+            w = 0
+            while w < width.count:
+                for seed in range(step.seeds):
+                    worker.offsets[count] = row + w * width.step * stride[WIDTH] + step.seed_offsets[seed]
+                    worker.codes[count] = <lane_t>(row_code + (width.skipped + w) * width.step)
+                    count += 1
+                w += group
+    return count
+
+
+cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept nogil:
+    """Fold the targets that one run on each spatial axis spans."""
+    cdef Loop[CHANNEL] given
+    cdef Loop[DIMS] merged
+    cdef Loop* loops = merged
+    cdef Fold fold
+    cdef const View* source = &step.source
+    cdef const View* target = &step.target
+    cdef intp source_at = 0, target_at = 0, start, i, j, group = 1
+    cdef int dim, plane
+    given[OUTER] = Loop(step.target_box.size[OUTER], source.stride[OUTER], target.stride[OUTER])
+    for dim in range(DEPTH, CHANNEL):
+        given[dim] = Loop(
+            runs[dim].count, runs[dim].source_step * source.stride[dim], runs[dim].target_step * target.stride[dim]
+        )
+        source_at += (runs[dim].span.first - step.source_box.start[dim]) * source.stride[dim]
+        target_at += (runs[dim].target - step.target_box.start[dim]) * target.stride[dim]
+
+    fold.length = step.target_box.size[CHANNEL]
+    fold.window = runs[WIDTH].span.count if runs[WIDTH].span.step * source.stride[WIDTH] == 1 else 0
+    cdef bint reduces = step.rule != SAMPLE and reduces_faster(
+        fold.window, runs[WIDTH].source_step if runs[WIDTH].count > 1 else <intp>LANES
+    )
+    merge_loops(given, loops, &fold.length, not reduces)
+    if reduces:
+        fold.mode, group = REDUCE, fold.window
+    elif choose_mode(&fold, step, loops[0], fold.window):
+        loops += 1
+        group = 2 if fold.mode == PAIRS else 4 if fold.mode == QUADS else 1
+
+    fold.rows, fold.sheets = loops[0], loops[1]
+    fold.taps.count = list_taps(worker, step, runs, group)
+    fold.taps.offsets, fold.taps.codes = worker.offsets, worker.codes
+    fold.taps.positions = source.plane if source.planes > 1 else 0
+    fold.scaling, fold.target_plane, fold.spare = step.scaling, target.plane, worker.spare
+    if fold.rows.target_step == fold.length and not step.sparse:
+        fold.room, fold.room_step = fold.rows.count * fold.length, fold.length
+    else:
+        fold.room, fold.room_step = fold.length + (target.slack if fold.length == target.stride[HEIGHT] - target.slack else 0), 0
+
+    for plane in range(1 if has_second(step.rule) else source.planes):
+        for i in range(loops[3].count):
+            for j in range(loops[2].count):
+                start = source_at + plane * source.plane + i * loops[3].source_step + j * loops[2].source_step
+                fold.source = source.data + start * source.itemsize
+                fold.target = <lane_t*>target.data + (
+                    target_at + plane * target.plane + i * loops[3].target_step + j * loops[2].target_step
+                )
+                fold.available = source.available - start
+                fold.last_safe = fold.available - LANES - (worker.offsets[fold.taps.count - 1] if fold.taps.count else 0)
+                run_fold(step.rule, source.type, &fold)
+
+
+cdef inline Run whole_run(const Box* box, int dim) noexcept nogil:
+    return Run(box.start[dim], box.size[dim], 1, 1, Span(box.start[dim], 1, 1, 0), 0)
+
+
+cdef void fold_axes(Worker* worker, const Pass* step, const Axis* axes, int dims, Run* runs, int dim) noexcept nogil:
+    """Fold the axes in the bit set `dims`, from `dim` on, by every combination of their runs."""
+    while dim < CHANNEL and not dims >> dim & 1:
+        runs[dim] = whole_run(&step.target_box, dim)
+        dim += 1
+    if dim == CHANNEL:
+        fold_runs(worker, step, runs)
+        return
+    runs[dim] = before_runs()
+    while next_run(&runs[dim], &axes[dim], &step.source_box, &step.target_box, dim):
+        fold_axes(worker, step, axes, dims, runs, dim + 1)
+
+
+cdef void fold_flat(RuleId rule, const lane_t* source, lane_t* target, intp length, Taps taps) noexcept nogil:
+    """Fold whole vectors of scratch; `target` may be the first tap."""
+    cdef Fold fold
+    fold.source, fold.target, fold.length = <const char*>source, target, round_up(length, LANES)
+    fold.rows = fold.sheets = Loop(1, 0, 0)
+    fold.mode, fold.taps, fold.scaling, fold.target_plane = DENSE, taps, Scaling(UNSCALED, 0), taps.positions
+    run_fold(rule, lane_type(), &fold)

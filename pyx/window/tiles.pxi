@@ -1,0 +1,220 @@
+# A task is a tile of the result: stage its footprint, fold it pass by pass, finish it.
+
+
+cdef inline Axis stuffed_axis(const Axis* axis) noexcept nogil:
+    """Return the stride-1 axis that spreads gradients which already lie `stride` cells apart."""
+    return Axis(
+        SLIDING, axis.sources * axis.stride, axis.targets, axis.kernel, 1, axis.dilation, extent(axis) - 1 - axis.before, 0
+    )
+
+
+cdef inline Axis last_axis(const Job* job) noexcept nogil:
+    return stuffed_axis(&job.axes[WIDTH]) if job.schedule.stuffs else job.axes[WIDTH]
+
+
+cdef inline RuleId merging_rule(RuleId rule) noexcept nogil:
+    return SUM if rule == MOMENTS or rule == SAMPLE else rule
+
+
+cdef void fill_margins(const View* rows, const Box* box, intp before, intp length, RuleId rule) noexcept nogil:
+    """Fill around the `length` lanes that start `before` lanes into each row; a gap is at least a vector."""
+    cdef intp pitch = rows.stride[HEIGHT], count = box.size[OUTER] * box.size[DEPTH] * box.size[HEIGHT]
+    cdef lane_t* gap
+    cdef lane_t value
+    cdef int plane
+    for plane in range(rows.planes):
+        value = nowhere() if plane and (rule == ARGMAX or rule == ARGMIN) else neutral(rule)
+        gap = <lane_t*>rows.data + plane * rows.plane
+        fill(gap, before, value)
+        gap += before + length
+        for _ in range(count):
+            fill(gap, pitch - length, value)
+            gap += pitch
+
+
+cdef void run_pass(Worker* worker, const Pass* step, int dims) noexcept nogil:
+    cdef const Job* job = worker.job
+    cdef Axis[DIMS] axes
+    cdef Run[CHANNEL] runs
+    cdef int dim = DEPTH if dims >> DEPTH & 1 else HEIGHT
+    if volume(&step.target_box) == 0:
+        return
+    if dims & job.schedule.scanned_dims:
+        scan_axis(step, &job.axes[dim], dim)
+    elif dims >> WIDTH and (job.schedule.doubles or job.schedule.stuffs):
+        axes[WIDTH] = last_axis(job)
+        if job.schedule.doubles:
+            double_axis(worker, step, &axes[WIDTH])
+        else:
+            fold_axes(worker, step, axes, dims, runs, DEPTH)
+    else:
+        fold_axes(worker, step, job.axes, dims, runs, DEPTH)
+
+
+cdef inline Box with_margins(const Job* job, const Box* cells, const Box* target) noexcept nogil:
+    cdef Axis axis = last_axis(job)
+    cdef Span padded = padded_range(&axis, target.start[WIDTH], target.size[WIDTH])
+    cdef Box box = cells[0]
+    box.start[WIDTH], box.size[WIDTH] = padded.first, padded.count
+    return box
+
+
+cdef void stuff(Worker* worker, Pass* step, const Box* target, lane_t* work) noexcept nogil:
+    """Replace the source of a step by rows that hold its cells `stride` apart, between zeros."""
+    cdef const Job* job = worker.job
+    cdef Run[CHANNEL] runs
+    cdef intp stride = job.axes[WIDTH].stride
+    cdef int dim, plane
+    step.target_box = with_margins(job, &step.source_box, target)
+    step.target = scratch_view(work, &step.target_box, 0, job.planes, job.schedule.work_size)
+    for plane in range(job.planes):
+        fill(work + plane * step.target.plane, volume(&step.target_box), 0)
+    for dim in range(DEPTH, CHANNEL):
+        runs[dim] = whole_run(&step.source_box, dim)
+    runs[WIDTH].target, runs[WIDTH].target_step = runs[WIDTH].target * stride, stride
+    if volume(&step.source_box):
+        step.sparse = True
+        fold_runs(worker, step, runs)
+        step.sparse = False
+    step.source, step.source_box = step.target, step.target_box
+
+
+cdef void pass_to_scratch(Worker* worker, Pass* step, int dims, const Box* target, lane_t* work, bint margins) noexcept nogil:
+    """Run a pass that is not the last, and make its result the source of the next."""
+    cdef const Job* job = worker.job
+    cdef int dim
+    step.target_box = step.source_box
+    for dim in range(DEPTH, CHANNEL):
+        if dims >> dim & 1:
+            step.target_box.start[dim], step.target_box.size[dim] = target.start[dim], target.size[dim]
+    cdef Box box = with_margins(job, &step.target_box, target) if margins else step.target_box
+    cdef intp length = step.target_box.size[WIDTH] * box.size[CHANNEL]
+    cdef intp before = (step.target_box.start[WIDTH] - box.start[WIDTH]) * box.size[CHANNEL] if length else 0
+    cdef View rows = scratch_view(
+        work, &box, length + LANES if margins or length < LANES else 0,
+        1 if job.rule == SAMPLE else job.planes, job.schedule.work_size,
+    )
+    step.target = rows
+    step.target.data += before * sizeof(lane_t)
+    step.target.slack = rows.stride[HEIGHT] - length
+    run_pass(worker, step, dims)
+    if margins:
+        fill_margins(&rows, &box, before, length, job.rule)
+    step.source, step.source_box = rows, box
+
+
+cdef void pool_piece(Worker* worker, const Box* source, const Box* target, const View* result) noexcept nogil:
+    """Fold the part of each target's window that lies in the source box."""
+    cdef const Job* job = worker.job
+    cdef const Schedule* schedule = &job.schedule
+    cdef int number, last = schedule.passes - 1
+    cdef Pass step
+    step.source = stage(worker, source) if schedule.stages else array_view(&job.source, job.source_stride, source)
+    step.source_box, step.scaling, step.sparse = source[0], Scaling(UNSCALED, 0), False
+    step.seeds, step.seed_offsets = 1, &NO_OFFSET[0]
+    step.rule = SUM if job.rule == SAMPLE else job.rule
+    for number in range(last):
+        pass_to_scratch(
+            worker, &step, schedule.pass_dims[number], target, worker.work[number % 2],
+            schedule.margins and not schedule.stuffs and number == last - 1,
+        )
+        step.rule = merging_rule(job.rule)
+    if schedule.stuffs:
+        stuff(worker, &step, target, worker.work[last % 2])
+    if job.rule == SAMPLE:
+        step.rule = SAMPLE
+    if scales_in_pass(job):
+        step.scaling = scaling_of(job)
+    step.target, step.target_box = result[0], target[0]
+    run_pass(worker, &step, schedule.pass_dims[last])
+
+
+cdef void merge_results(const Job* job, lane_t* result, const lane_t* other, intp count) noexcept nogil:
+    cdef intp[2] offsets = [0, other - result]
+    cdef lane_t[2] codes = [0, 0]
+    cdef intp plane = job.schedule.result_size
+    cdef RuleId rule = merging_rule(job.rule)
+    cdef Taps taps
+    cdef int number
+    taps.count, taps.offsets, taps.codes, taps.positions = 2, &offsets[0], &codes[0], plane
+    for number in range(1 if has_second(rule) else job.planes):
+        fold_flat(rule, result + number * plane, result + number * plane, count, taps)
+
+
+cdef inline int dim_to_split(const Job* job, const Box* source) noexcept nogil:
+    cdef int dim = DEPTH
+    while dim < CHANNEL and source.size[dim] <= job.schedule.reach[dim]:
+        dim += 1
+    return dim
+
+
+cdef void pool_pieces(Worker* worker, const Box* source, const Box* target, lane_t* result) noexcept nogil:
+    """Halve a footprint until it is within reach. This bounds scratch, and makes long sums pairwise."""
+    cdef const Job* job = worker.job
+    cdef Box first = source[0], second = source[0]
+    cdef View dense
+    cdef int dim = dim_to_split(job, source)
+    if dim == CHANNEL:
+        dense = scratch_view(result, target, 0, job.planes, job.schedule.result_size)
+        pool_piece(worker, source, target, &dense)
+        return
+    first.size[dim] = ceil_div(source.size[dim], 2 * job.schedule.reach[dim]) * job.schedule.reach[dim]
+    second.start[dim] += first.size[dim]
+    second.size[dim] -= first.size[dim]
+    pool_pieces(worker, &first, target, result)
+    pool_pieces(worker, &second, target, result + level_size(job))
+    merge_results(job, result, result + level_size(job), volume(target))
+
+
+cdef void pool_tiles(void* given, intp first, intp last, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>given
+    cdef Box source, target, everything = all_targets(job.axes)
+    cdef Worker worker
+    cdef View result
+    cdef intp number
+    lay_out(&worker, job, scratch)
+    for number in range(first, last):
+        target = tile_at(&everything, job.schedule.tile, number)
+        source = footprint(job.axes, &target)
+        if job.schedule.finishes:
+            if LANE_IS_FLOAT and job.rule == SAMPLE:
+                draw_tile(job, &target, worker.result + 2 * job.schedule.result_size)
+            pool_pieces(&worker, &source, &target, worker.result)
+            finish(&worker, &target, worker.result)
+        else:
+            result = array_view(&job.target, job.target_stride, &target)
+            pool_piece(&worker, &source, &target, &result)
+
+
+cdef void pool_slices(void* given, intp first, intp last, char* scratch) noexcept nogil:
+    """Fold slices of the windows of a few tiles, so that a single huge window can use every thread."""
+    cdef Job* job = <Job*>given
+    cdef Box source, target, everything = all_targets(job.axes)
+    cdef Worker worker
+    cdef intp number, part, cells, slices = job.schedule.slices
+    cdef int dim
+    lay_out(&worker, job, scratch)
+    for number in range(first, last):
+        target = tile_at(&everything, job.schedule.tile, number // slices)
+        source = footprint(job.axes, &target)
+        dim = min(dim_to_split(job, &source), <int>WIDTH)
+        part, cells = number % slices, source.size[dim]
+        source.size[dim] = cells * (part + 1) // slices - cells * part // slices
+        source.start[dim] += cells * part // slices
+        pool_pieces(&worker, &source, &target, worker.result)
+        memcpy(job.partials + number * level_size(job), worker.result, level_size(job) * sizeof(lane_t))
+
+
+cdef void merge_slices(void* given, intp first, intp last, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>given
+    cdef Box target, everything = all_targets(job.axes)
+    cdef Worker worker
+    cdef lane_t* result
+    cdef intp number, part
+    lay_out(&worker, job, scratch)
+    for number in range(first, last):
+        target = tile_at(&everything, job.schedule.tile, number)
+        result = job.partials + number * job.schedule.slices * level_size(job)
+        for part in range(1, job.schedule.slices):
+            merge_results(job, result, result + part * level_size(job), volume(&target))
+        finish(&worker, &target, result)
