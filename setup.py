@@ -20,13 +20,14 @@ LANE_TYPES = {
     "uint16": ("uint16_t", 16),
     "int64": ("int64_t", 64),
 }
-KERNELS = {"window": list(LANE_TYPES)}
+KERNELS = {"window": list(LANE_TYPES), "region": ["float32", "float64"], "probabilistic": ["float32", "float64"]}
 INSTRUCTION_SETS = {"baseline": []}
 if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
 
 # No flag changes a result: contraction would move bin edges, and the last two only drop errno and traps.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+FLAGS += ["-fno-inline-functions-called-once", "-fno-inline-functions", "-fno-ipa-cp-clone"]
 FLAGS += ["-Wno-unused-function", "-Wno-psabi", "-Wno-overflow"]  # about code that a lane type never reaches
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
 

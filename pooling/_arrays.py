@@ -121,10 +121,18 @@ class Form:
             raise ValueError(f"{name} has shape {array.shape}, but must have {meaning}, {self.shape}")
         return self.conform(array)
 
+    def zeros(self) -> Array:
+        """Allocate zeros, whose pages cost nothing until they are touched."""
+        order = self.order or range(len(self.shape))
+        memory = np.zeros([self.shape[axis] for axis in order], self.dtype)
+        return memory.transpose(np.argsort(order)) if self.order else memory
+
     def target(self, out: Any, *inputs: Array | None, may_fail: bool = False) -> Array:
-        """Check `out`, and return the array to write: `out` itself only if no input or error can spoil it."""
-        if out is None:
-            return self.empty()
+        """Return the array to write: `out` itself only if no input or error can spoil it."""
+        return out if out is not None and self.accepts(out, *inputs) and not may_fail else self.empty()
+
+    def accepts(self, out: Any, *inputs: Array | None) -> bool:
+        """Check `out`, and tell whether a kernel can write straight into it."""
         if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
             raise TypeError(f"out must be a plain NumPy array, got {type(out).__name__}")
         if out.shape != self.shape:
@@ -133,9 +141,7 @@ class Form:
             raise TypeError(f"out has dtype {out.dtype}, but must have the result's, {self.dtype}")
         if not out.flags.writeable:
             raise ValueError("out is read-only; pass a writeable array, or none")
-        if may_fail or not self.holds(out) or any(a is not None and np.may_share_memory(out, a) for a in inputs):
-            return self.empty()
-        return out
+        return self.holds(out) and not any(a is not None and np.may_share_memory(out, a) for a in inputs)
 
 
 def deliver(result: Array, out: Array | None) -> Array:

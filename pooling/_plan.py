@@ -144,7 +144,7 @@ class ForwardPlan:
             reduction = reduction._replace(locates=True)
             draw_strides = _draw_strides(frame.layout, frame.shape, frame.order) or (frame.inner, 1)
         divisor = _shared_divisor(reduction, frame.axes, counts_padding) if source.kind in "bu" and not masked else 0
-        self.lane = lane_type(reduction, source, target, cells, _needs_float64(reduction, frame.axes, cells), divisor)
+        self.lane = lane_type(reduction, source, target, cells, _needs_float64(reduction, frame.axes, cells), divisor, masked)
         wide_mean = self.lane == "int64" and reduction.averages
         self.engine = frame.engine(
             self.lane,

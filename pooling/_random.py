@@ -10,10 +10,14 @@ else:
     Rng = Any  # np.random is slow to import
 
 
-def draw_seed(rng: Any) -> int:
-    """Return 64 random bits, advancing `rng` if it is a generator."""
+def generator(rng: Any) -> "np.random.Generator":
+    """Return `rng` if it is a generator, or one seeded by it."""
     try:
-        generator = np.random.default_rng(rng)
+        return np.random.default_rng(rng)
     except (TypeError, ValueError) as error:
         raise type(error)(f"rng must be a non-negative seed, a np.random.Generator or None, got {rng!r}") from None
-    return int(generator.integers(2**64, dtype=np.uint64))
+
+
+def draw_seed(rng: Any) -> int:
+    """Return 64 random bits, advancing `rng` if it is a generator."""
+    return int(generator(rng).integers(2**64, dtype=np.uint64))

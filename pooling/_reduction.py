@@ -86,7 +86,7 @@ def result_type(reduction: Reduction, source: DType) -> DType:
     )
 
 
-def lane_type(reduction: Reduction, source: DType, target: DType, cells: int, precise: bool, divisor: int) -> str:
+def lane_type(reduction: Reduction, source: DType, target: DType, cells: int, precise: bool, divisor: int, masked: bool) -> str:
     """Return the narrowest type in which the result is exact, or as exact as promised.
 
     `cells` bounds a window, `precise` rules float32 out, and `divisor` is that of every window, or 0.
@@ -97,6 +97,8 @@ def lane_type(reduction: Reduction, source: DType, target: DType, cells: int, pr
         if source.kind != "i" and source.itemsize <= 2 and not reduction.locates:
             return "uint8" if source.itemsize == 1 else "uint16"
         return "float64" if precise or source.itemsize == 4 else "float32"
+    if reduction.name in ("max", "min") and source.itemsize == 2 and not (reduction.locates or masked):
+        return "uint16"  # half floats, as ordered keys
     if reduction.name == "sum" and source.kind in "biu":
         largest_sum = max(cells, reduction.divisor) << 8 * source.itemsize
         if target.kind not in "iu":

@@ -1,7 +1,7 @@
 # Rows of any element type to and from rows of lanes.
 
 from libc.stdint cimport (
-    INT32_MAX, INT32_MIN, UINT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+    INT32_MAX, INT32_MIN, INT64_MAX, UINT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
 )
 from libc.string cimport memcpy, memset
 
@@ -33,8 +33,22 @@ cdef inline intp round_up(intp a, intp multiple) noexcept nogil:
     return (a + multiple - 1) // multiple * multiple
 
 
+cdef inline char* carve(char* scratch, intp* used, intp size) noexcept nogil:
+    """Take the next cache lines of scratch; with NULL, only count them."""
+    used[0] += round_up(size, 64)
+    return scratch + used[0] - round_up(size, 64) if scratch != NULL else NULL
+
+
 cdef inline bint is_nan(double value) noexcept nogil:
     return value != value
+
+
+cdef inline Vec nan_where(Bits mask, Vec value) noexcept nogil:
+    return from_bits(as_bits(value) | mask)
+
+
+cdef inline Vec zero_unless(Bits mask, Vec value) noexcept nogil:
+    return from_bits(as_bits(value) & mask)
 
 
 cdef inline Type lane_type() noexcept nogil:

@@ -1,14 +1,11 @@
 # Powers and exponentials of vectors, to within a few units in the last place.
 
-from libc.math cimport M_LN2
+from libc.math cimport M_LN2, M_SQRT1_2, exp2, fabs, pow
 
 cdef enum:
     LOG_TERMS = 11 - 6 * IS_FLOAT32
     EXP_TERMS = 13 - 6 * IS_FLOAT32
-
-# An exponent whose leading part has so few bits that its product with a float's own exponent is exact.
-cdef struct Exponent:
-    Vec whole, leading, trailing
+    POWER_BLOCK = 32    # vectors
 
 
 cdef inline Vec absolute(Vec x) noexcept nogil:
@@ -20,12 +17,9 @@ cdef inline Vec rounder() noexcept nogil:
     return splat(<lane_t>(1.5 * (<int64_t>1 << MANTISSA_BITS)))
 
 
-cdef inline Vec nearest_integer(Vec x) noexcept nogil:
-    return (x + rounder()) - rounder()
-
-
-cdef inline Vec two_to_integer(Vec n) noexcept nogil:
-    return from_bits((as_bits(n + rounder()) + splat_bits(EXPONENT_BIAS)) << MANTISSA_BITS)
+cdef inline Vec two_to_rounded(Vec rounded) noexcept nogil:
+    """Return 2 ** n for n + rounder()."""
+    return from_bits((as_bits(rounded) + splat_bits(EXPONENT_BIAS)) << MANTISSA_BITS)
 
 
 cdef inline Vec exp_near_zero(Vec x, double unit) noexcept nogil:
@@ -35,46 +29,77 @@ cdef inline Vec exp_near_zero(Vec x, double unit) noexcept nogil:
     coefficient[0] = 1
     for term in range(1, EXP_TERMS + 1):
         coefficient[term] = coefficient[term - 1] * unit / term
-    cdef Vec total = splat(<lane_t>coefficient[EXP_TERMS])
-    for term in range(EXP_TERMS - 1, -1, -1):
-        total = multiply_add(total, x, splat(<lane_t>coefficient[term]))
-    return total
+    # Even and odd terms make two short chains of dependent operations.
+    cdef Vec square = x * x
+    cdef Vec even = splat(<lane_t>coefficient[EXP_TERMS - 1]), odd = splat(<lane_t>coefficient[EXP_TERMS])
+    for term in range(EXP_TERMS - 3, -1, -2):
+        even = multiply_add(even, square, splat(<lane_t>coefficient[term]))
+        odd = multiply_add(odd, square, splat(<lane_t>coefficient[term + 1]))
+    return multiply_add(odd, x, even)
 
 
 cdef inline Vec exp_of_nonpositive(Vec x) noexcept nogil:
     """Return exp(x) for x <= 0 or NaN, flushing subnormal results to 0."""
     cdef Vec bounded = larger(splat(<lane_t>(-EXPONENT_BIAS * M_LN2)), x)
-    cdef Vec n = multiply_add(bounded, splat(<lane_t>(1 / M_LN2)), rounder()) - rounder()
+    cdef Vec rounded = multiply_add(bounded, splat(<lane_t>(1 / M_LN2)), rounder()), n = rounded - rounder()
+    # ln(2) in two parts, the first short enough for an exact product.
     cdef Vec rest = multiply_add(n, splat(<lane_t>-0.693359375), bounded)
     rest = multiply_add(n, splat(<lane_t>2.1219444005469058277e-4), rest)
-    return exp_near_zero(rest, 1) * two_to_integer(n)
+    return exp_near_zero(rest, 1) * two_to_rounded(rounded)
 
 
-cdef inline Exponent split_exponent(double p) noexcept nogil:
-    cdef double scaled_up = p * (1.0 + (<int64_t>1 << 42))
-    cdef double leading = scaled_up - (scaled_up - p)
-    return Exponent(splat(<lane_t>p), splat(<lane_t>leading), splat(<lane_t>(p - leading)))
-
-
-cdef inline Vec power(Vec x, Exponent p) noexcept nogil:
-    """Return x ** p for x > 0. Zero, infinity and NaN come back unchanged."""
-    cdef Vec one = splat(1), boost = splat(<lane_t>(<int64_t>1 << MANTISSA_BITS))
-    cdef Bits subnormal = less(x, two_to_integer(splat(1 - EXPONENT_BIAS)))
-    cdef Bits bits = as_bits(choose(subnormal, x * boost, x))
-    # x = 2 ** e * m, with m between sqrt(1/2) and sqrt(2).
-    cdef Bits biased = (bits - as_bits(splat(<lane_t>0.70710678118654752)) + as_bits(one)) >> MANTISSA_BITS
-    cdef Vec m = from_bits(bits - (biased << MANTISSA_BITS) + as_bits(one))
-    cdef Vec e = from_bits(biased + as_bits(rounder())) - rounder()
-    e = e - choose(subnormal, splat(EXPONENT_BIAS + MANTISSA_BITS), splat(EXPONENT_BIAS))
-    cdef Vec z = (m - one) / (m + one), series = splat(<lane_t>(2 / M_LN2 / (2 * LOG_TERMS - 1)))
+cdef void raise_block(const lane_t* source, lane_t* target, intp vectors, double p, Vec least, Vec most) noexcept nogil:
+    """Compute 2 ** (p * log2|x|) in three short loops; in one, the processor would wait on a long chain."""
+    cdef Vec[POWER_BLOCK] sizes
+    cdef Vec[POWER_BLOCK] whole
+    cdef Vec[POWER_BLOCK] part
+    # The leading bits of p, so few that their product with a float's exponent is exact.
+    cdef double scaled_up = p * (1.0 + (<int64_t>1 << 42)), leading = scaled_up - (scaled_up - p)
+    cdef Vec m, z, series, coarse, fine, one = splat(1)
+    cdef Bits biased, extreme = splat_bits(0)
+    cdef lane_t size
+    cdef intp i
     cdef int term
-    for term in range(LOG_TERMS - 2, -1, -1):
-        series = multiply_add(series, z * z, splat(<lane_t>(2 / M_LN2 / (2 * term + 1))))
-    cdef Vec coarse = p.leading * e, fine = multiply_add(p.whole, series * z, p.trailing * e)
-    cdef Vec limit = splat(2 * (EXPONENT_BIAS - 2))
-    cdef Vec n = nearest_integer(larger(smaller(coarse + fine, limit), -limit))
-    cdef Vec rest = larger(smaller((coarse - n) + fine, one), -one)
-    # Two steps reach subnormal results, and overflow only where the true result does.
-    cdef Vec half = nearest_integer(n * splat(<lane_t>0.5))
-    cdef Vec result = exp_near_zero(rest, M_LN2) * two_to_integer(half) * two_to_integer(n - half)
-    return choose(less(splat(0), x) & less(x, splat(HIGHEST)), result, x)
+    for i in range(vectors):
+        # |x| = 2 ** whole * m, with m between sqrt(1/2) and sqrt(2).
+        sizes[i] = absolute(load(source + i * LANES))
+        biased = (as_bits(sizes[i]) + (as_bits(one) - as_bits(splat(<lane_t>M_SQRT1_2)))) >> MANTISSA_BITS
+        m = from_bits(as_bits(sizes[i]) - (biased << MANTISSA_BITS) + as_bits(one))
+        whole[i] = from_bits(biased + as_bits(rounder())) - (rounder() + splat(EXPONENT_BIAS))
+        part[i] = (m - one) / (m + one)
+    for i in range(vectors):
+        z, series = part[i], splat(<lane_t>(2 * p / M_LN2 / (2 * LOG_TERMS - 1)))
+        for term in range(LOG_TERMS - 2, -1, -1):
+            series = multiply_add(series, z * z, splat(<lane_t>(2 * p / M_LN2 / (2 * term + 1))))
+        coarse, fine = whole[i] * splat(<lane_t>leading), multiply_add(series, z, whole[i] * splat(<lane_t>(p - leading)))
+        whole[i] = (coarse + fine) + rounder()
+        part[i] = (coarse - (whole[i] - rounder())) + fine
+    for i in range(vectors):
+        biased = unequal(sizes[i], splat(0))
+        extreme = extreme | (biased & ~(less(least, sizes[i]) & less(sizes[i], most)))
+        store(target + i * LANES, from_bits(as_bits(exp_near_zero(part[i], M_LN2) * two_to_rounded(whole[i])) & biased))
+    for i in range(vectors * LANES if any_lane(extreme) else 0):
+        size = (<lane_t*>sizes)[i]
+        if size != 0 and not first_lane(least) < size < first_lane(most):
+            target[i] = <lane_t>pow(size, p)
+
+
+cdef void raise_sizes(const lane_t* source, lane_t* target, intp count, double p) noexcept nogil:
+    """Write |x| ** p, and 0 for 0 whatever p is, for whole vectors; `target` may be `source`."""
+    cdef double limit
+    cdef Vec x
+    cdef intp i
+    if p == 1 or p == 2 or p == 3:
+        for i from 0 <= i < count by LANES:
+            x = load_once(source + i)
+            store(target + i, absolute(x) if p == 1 else x * x if p == 2 else absolute(x) * x * x)
+    elif p == 0.5:
+        for i from 0 <= i < count by LANES:
+            store(target + i, square_root(absolute(load(source + i))))
+    else:
+        limit = exp2((EXPONENT_BIAS - 2) / max(fabs(p), 1))
+        for i from 0 <= i < count by POWER_BLOCK * LANES:
+            raise_block(
+                source + i, target + i, min(<intp>POWER_BLOCK, ceil_div(count - i, LANES)), p,
+                splat(<lane_t>(1 / limit)), splat(<lane_t>limit),
+            )

@@ -78,19 +78,28 @@ typedef VECTOR_OF(uint16_t) Shorts;
 PRIMITIVE Vec load(const void *p) { return READ(Vec, p); }
 PRIMITIVE Bits load_bits(const void *p) { return READ(Bits, p); }
 PRIMITIVE void store(void *p, Vec v) { WRITE(p, v); }
+/* GCC would load a vector again for each use, which costs dearly where it crosses a cache line. */
+#ifdef X86
+PRIMITIVE Vec load_once(const void *p) { Vec v = load(p); __asm__("" : "+x"(v)); return v; }
+#else
+#define load_once load
+#endif
 #define prefetch(p) __builtin_prefetch(p)
 
-/* The first 1 <= n <= LANES lanes, as two overlapping moves; masked stores are slow on AMD. */
-#define MOVE_ENDS(size) (memcpy(to, from, size), memcpy(to + bytes - size, from + bytes - size, size))
+/* The first n < LANES lanes, in pieces that stay in registers; masked stores are slow on AMD. */
 PRIMITIVE void store_first(void *p, Vec v, size_t n) {
-    char from[VECTOR_BYTES], *to = (char *)p;
+    typedef uint64_t Quads __attribute__((vector_size(VECTOR_BYTES)));
+    char *to = (char *)p;
     size_t bytes = n * sizeof(lane_t);
     if (n == 1) { WRITE(p, v[0]); return; }
-    WRITE(from, v);
-    if (bytes >= 16) MOVE_ENDS(16);
-    else if (bytes >= 8) MOVE_ENDS(8);
-    else if (bytes >= 4) MOVE_ENDS(4);
-    else MOVE_ENDS(2);
+    uint64_t low = ((Quads)v)[0], high = ((Quads)v)[1];
+#if VECTOR_BYTES == 32
+    if (bytes & 16) { WRITE(to, low); WRITE(to + 8, high); low = ((Quads)v)[2]; high = ((Quads)v)[3]; to += 16; }
+#endif
+    if (bytes & 8) { WRITE(to, low); low = high; to += 8; }
+    if (bytes & 4) { WRITE(to, (uint32_t)low); low >>= 32; to += 4; }
+    if (bytes & 2) { WRITE(to, (uint16_t)low); low >>= 16; to += 2; }
+    if (bytes & 1) *to = (char)low;
 }
 
 /* Lanes and masks. */
@@ -108,7 +117,14 @@ PRIMITIVE Bits at_most(Vec a, Vec b) { return (Bits)(a <= b); }
 PRIMITIVE Bits equal(Vec a, Vec b) { return (Bits)(a == b); }
 PRIMITIVE Bits unequal(Vec a, Vec b) { return (Bits)(a != b); }
 #define BLEND(mask, a, b) (((mask) & (a)) | (~(mask) & (b)))
+#ifdef __AVX2__
+PRIMITIVE Vec choose(Bits mask, Vec a, Vec b) {
+    if (LANE_BITS < 32) return (Vec)_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)mask);
+    return (Vec)_mm256_blendv_ps((__m256)b, (__m256)a, (__m256)mask);
+}
+#else
 PRIMITIVE Vec choose(Bits mask, Vec a, Vec b) { return (Vec)BLEND(mask, (Bits)a, (Bits)b); }
+#endif
 
 #ifdef X86
 PRIMITIVE int any_lane(Bits mask) { return X86(movemask_epi8)((X86Bits)mask) != 0; }
@@ -167,11 +183,44 @@ PRIMITIVE Vec in_order(Vec v) { return (Vec)_mm256_permute4x64_pd((__m256d)v, 0x
 PRIMITIVE Vec in_order(Vec v) { return v; }
 #endif
 
+/* Moves the lanes of a result of evens or odds up by one, in their true order, and puts x first. */
+#define UNSORTED(i) (VECTOR_BYTES == 32 && (i) >= LANES / 4 && (i) < 3 * LANES / 4 ? (i) ^ (3 * LANES / 4) : (i))
+#define PREVIOUS_AT(i) ((i) ? UNSORTED(UNSORTED(i) - 1) : 0)
+#define FIRST_REPLACED_AT(i) ((i) ? (i) : LANES)
+PRIMITIVE Vec shift_in(lane_t x, Vec v) {
+    Vec moved = __builtin_shufflevector(v, v, EACH_LANE(PREVIOUS_AT));
+    return __builtin_shufflevector(moved, splat(x), EACH_LANE(FIRST_REPLACED_AT));
+}
+
 #ifdef __clang__
 #define PICKED(i) v[order[i] & (LANES - 1)]
 PRIMITIVE Vec permute(Vec v, Bits order) { return (Vec){EACH_LANE(PICKED)}; }
 #else
 PRIMITIVE Vec permute(Vec v, Bits order) { return __builtin_shuffle(v, order); }
+#endif
+
+/* A permutation prepared once for many vectors. Lanes that are not kept become zero. */
+typedef struct { Bits first, second; } Picks;
+#if defined(__AVX2__) && LANE_BITS < 32
+PRIMITIVE Picks prepare_picks(Bits order, Bits kept) {
+    Bits bytes = LANE_BITS == 8 ? order : order * (bits_t)0x0202 + (bits_t)0x0100;
+    Bits own_half = (order >= HALF) == (lane_numbers() >= HALF);
+    return (Picks){bytes | ~(kept & own_half), bytes | ~(kept & ~own_half)};
+}
+PRIMITIVE Vec pick(Vec v, Picks picks) {
+    return (Vec)(_mm256_shuffle_epi8((__m256i)v, (__m256i)picks.first)
+                 | _mm256_shuffle_epi8(_mm256_permute4x64_epi64((__m256i)v, 0x4E), (__m256i)picks.second));
+}
+#elif defined(__AVX2__)
+PRIMITIVE Picks prepare_picks(Bits order, Bits kept) {
+    return (Picks){LANE_BITS == 32 ? order : order * (bits_t)0x200000002 + (bits_t)0x100000000, kept};
+}
+PRIMITIVE Vec pick(Vec v, Picks picks) {
+    return (Vec)((Bits)_mm256_permutevar8x32_ps((__m256)v, (__m256i)picks.first) & picks.second);
+}
+#else
+PRIMITIVE Picks prepare_picks(Bits order, Bits kept) { return (Picks){order, kept}; }
+PRIMITIVE Vec pick(Vec v, Picks picks) { return (Vec)((Bits)permute(v, picks.first) & picks.second); }
 #endif
 
 /* Zips within 128-bit halves, and a vector made of two halves: the steps of a transpose. */

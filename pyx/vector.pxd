@@ -8,6 +8,8 @@ cdef extern from "vector.h" nogil:
     ctypedef double Vec
     ctypedef long long bits_t
     ctypedef long long Bits
+    ctypedef struct Picks:
+        pass
 
     enum:
         LANES
@@ -21,6 +23,7 @@ cdef extern from "vector.h" nogil:
     const lane_t LOWEST
 
     Vec load(const void* p)
+    Vec load_once(const void* p)
     Bits load_bits(const void* p)
     void store(void* p, Vec v)
     void store_first(void* p, Vec v, size_t n)
@@ -51,7 +54,10 @@ cdef extern from "vector.h" nogil:
     Vec odds(Vec a, Vec b)
     Vec evens_then_odds(Vec a, Vec b)
     Vec in_order(Vec v)
+    Vec shift_in(lane_t x, Vec v)
     Vec permute(Vec v, Bits order)
+    Picks prepare_picks(Bits order, Bits kept)
+    Vec pick(Vec v, Picks picks)
     Vec zip_low(Vec a, Vec b)
     Vec zip_high(Vec a, Vec b)
     Vec low_halves(Vec a, Vec b)

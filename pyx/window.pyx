@@ -3,8 +3,10 @@
 The included files build on each other in this order. docs/design.md follows a call through them.
 """
 
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memmove
 
+cdef Py_ssize_t[8] TUNE = [1024, 128, 32768, 512, 2, 256, 23, 0]
+def tune(i, v): TUNE[i] = v
 include "convert.pxi"
 include "power.pxi"
 include "window/axis.pxi"
@@ -13,6 +15,7 @@ include "window/fold.pxi"
 include "window/job.pxi"
 include "window/passes.pxi"
 include "window/overlap.pxi"
+include "window/columns.pxi"
 include "window/transfer.pxi"
 include "window/careful.pxi"
 include "window/stage.pxi"
@@ -67,6 +70,16 @@ cdef int read_mask_layout(Mask* mask, object array, uint64_t bits) except -1:
     return 0
 
 
+cdef bint drop_channels(Mask* mask, intp channels) noexcept:
+    """Make a mask that all channels share count pixels, and tell whether it is one."""
+    if mask.stride[0] or mask.size[0] != channels or mask.dims == 1:
+        return False
+    mask.dims -= 1
+    memmove(mask.size, &mask.size[1], mask.dims * sizeof(intp))
+    memmove(mask.stride, &mask.stride[1], mask.dims * sizeof(intp))
+    return True
+
+
 cdef class Engine:
     """An immutable schedule for one operator on one shape and pair of types.
 
@@ -75,7 +88,7 @@ cdef class Engine:
     """
 
     cdef Job job
-    cdef intp tiles, scratch_bytes
+    cdef Schedule skipping      # serves masks that all channels share, if `skips` is set
 
     def __init__(
         self, intp outer, axes, intp channels, source, target, str rule, str formula="plain", bint backward=False,
@@ -83,7 +96,6 @@ cdef class Engine:
         double p=1, draw_strides=(0, 0),
     ):
         cdef Job* job = &self.job
-        cdef Worker measured
         cdef int dim
         job.windows[OUTER], job.windows[CHANNEL] = unpooled(outer), unpooled(channels)
         for dim in range(DEPTH, CHANNEL):
@@ -98,9 +110,12 @@ cdef class Engine:
         job.flips_sign_bit = not LANE_IS_FLOAT and type_of(source) == UINT64 and job.rule != SUM
         job.divisor = divisor or (shared_divisor(job) if averages and not masked else 0)
         job.draw_strides[0], job.draw_strides[1] = draw_strides
+        if masked and can_skip(job, type_of(source)):
+            job.schedule.skips = True
+            make_schedule(job, type_of(source), type_of(target))
+            self.skipping = job.schedule
+            memset(&job.schedule, 0, sizeof(Schedule))
         make_schedule(job, type_of(source), type_of(target))
-        cdef Box everything = all_targets(job.axes)
-        self.tiles, self.scratch_bytes = count_tiles(&everything, job.schedule.tile), lay_out(&measured, job, NULL)
 
     @property
     def schedule(self):
@@ -128,13 +143,15 @@ cdef class Engine:
         self.prepare(&job, &layout, source, mask, nodata)
         job.target, job.indices, job.totals = view(target), view(indices), view(totals)
         job.x, job.pooled, job.seed, job.draws = view(x), view(pooled), seed, view(draws)
+        if self.skipping.skips and nodata is None and drop_channels(&layout, job.axes[CHANNEL].sources):
+            job.schedule = self.skipping
         if job.schedule.slices == 1:
-            run(pool_tiles, &job, self.tiles, job.schedule.work, self.scratch_bytes)
+            run(pool_tiles, &job, job.schedule.tiles, job.schedule.work, job.schedule.scratch_bytes)
             return job.status
-        partials = bytearray(self.tiles * job.schedule.slices * level_size(&job) * sizeof(lane_t))
+        partials = bytearray(job.schedule.tiles * job.schedule.slices * level_size(&job) * sizeof(lane_t))
         job.partials = <lane_t*><char*>partials
-        run(pool_slices, &job, self.tiles * job.schedule.slices, job.schedule.work, self.scratch_bytes)
-        run(merge_slices, &job, self.tiles, 0, self.scratch_bytes)
+        run(pool_slices, &job, job.schedule.tiles * job.schedule.slices, job.schedule.work, job.schedule.scratch_bytes)
+        run(merge_slices, &job, job.schedule.tiles, 0, job.schedule.scratch_bytes)
         return job.status
 
     def scatter(self, values, target, indices, x=None, mask=None, nodata=None, bint overwrites=False):
@@ -147,7 +164,8 @@ cdef class Engine:
         scatter.anywhere = scatter.overwrites = overwrites
         scatter.status = OK
         run_scatter(&scatter)
-        if scatter.status == STRAY_INDEX:
+        if scatter.status == BAD_INDEX and scatter.bands > 1 and not scatter.anywhere:
+            # Perhaps the index is only outside its own window, so let every band see every index.
             scatter.anywhere, scatter.status = True, OK
             run_scatter(&scatter)
         return scatter.status

@@ -1,0 +1,1 @@
+"""Forward calls with the names and arguments of MXNet, Paddle, MindSpore and pylearn2."""

@@ -1,7 +1,7 @@
 # One window at a time, in double precision and rescaled: for the rare windows whose vector sums
 # overflowed, underflowed, or met a value that needs an answer of its own.
 
-from libc.math cimport INFINITY, copysign, fabs, pow
+from libc.math cimport INFINITY, copysign
 
 cdef struct Window:
     Span[DIMS] spans

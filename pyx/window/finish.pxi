@@ -1,26 +1,7 @@
 # Elementwise work after the passes: divide, take roots, turn codes into indices, and write.
 
-from libc.math cimport frexp
-
 cdef extern from *:
     ctypedef long long int128 "__int128"
-
-
-cdef Scaling scaling_of(const Job* job) noexcept nogil:
-    """Return the division by a divisor that all windows share; a power of two is an exact multiplication."""
-    cdef int exponent
-    if job.divisor == 0 or job.divisor == 1 or job.formula == WIDE_MEAN:
-        return Scaling(UNSCALED, 0)
-    if frexp(job.divisor, &exponent) != 0.5:
-        return Scaling(DIVIDE, <lane_t>job.divisor)
-    return Scaling(MULTIPLY, <lane_t>(1 / job.divisor) if LANE_IS_FLOAT else <lane_t>(exponent - 1))
-
-
-cdef void scale_tile(lane_t* values, intp count, Scaling scaling) noexcept nogil:
-    cdef intp i
-    if scaling.kind != UNSCALED:
-        for i from 0 <= i < count by LANES:
-            store(values + i, scaled(load(values + i), scaling))
 
 
 cdef inline lane_t least_safe_sum(const Job* job) noexcept nogil:
@@ -38,18 +19,14 @@ cdef void mark_unsafe_sums(lane_t* sums, intp count, lane_t least) noexcept nogi
         store(sums + i, choose((less(splat(0), total) & less(total, splat(least))) | equal(total, splat(HIGHEST)), splat(<lane_t>-1), total))
 
 
-cdef void take_roots(const Job* job, const Box* box, lane_t* values) noexcept nogil:
-    cdef double root = 1 / job.p
-    cdef Exponent exponent = split_exponent(root)
-    cdef Vec total
+cdef void take_roots(const Job* job, const Box* box, lane_t* values, lane_t* roots) noexcept nogil:
     cdef intp i, lane, count = volume(box)
+    raise_sizes(values, roots, count, 1 / job.p)
     for i from 0 <= i < count by LANES:
-        total = load(values + i)
-        store(values + i, choose(less(total, splat(0)), total, sized_power(total, root, exponent)))
-        if any_lane(less(total, splat(0))):
+        if any_lane(less(load(values + i), splat(0))):
             for lane in range(i, min(i + LANES, count)):
                 if values[lane] < 0:
-                    values[lane] = <lane_t>careful_lp(job, box, lane, -values[lane])
+                    roots[lane] = <lane_t>careful_lp(job, box, lane, -values[lane])
 
 
 cdef void divide_moments(Job* job, const Box* box, lane_t* values, const lane_t* squares) noexcept nogil:
@@ -120,14 +97,15 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
     if LANE_IS_FLOAT and job.formula == LP:
         mark_unsafe_sums(values, count, least_safe_sum(job))
     if not scales_in_pass(job):
-        scale_tile(values, count, scaling_of(job))
+        scale_tile(values, count, worker.scaling)
     if LANE_BITS > 16 and locates:
         place_positions(worker, box, last)
     if LANE_IS_FLOAT:
         if job.averages and job.divisor == 0:
             divide_tile(worker, box, values, counts)
         if job.formula == LP:
-            take_roots(job, box, values)
+            take_roots(job, box, values, values + 2 * plane)
+            values += 2 * plane
         elif job.formula == WEIGHTED:
             divide_moments(job, box, values, last)
         elif job.rule == SAMPLE:
@@ -144,19 +122,20 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
 
 cdef void apply_slopes(const Job* job, const Box* box, lane_t* sums, intp plane, const lane_t* cells) noexcept nogil:
     """Multiply the gathered weights by each cell's own factor of the derivative."""
-    cdef Exponent exponent = split_exponent(job.p - 1)
-    cdef double p = job.p
-    cdef bint weighted = job.formula == WEIGHTED
+    cdef lane_t* second = sums + plane
+    cdef bint weighted = job.formula == WEIGHTED, linear = job.p == 1
     cdef Vec x, slope, gradient
     cdef intp i, lane, count = volume(box)
+    if not (weighted or linear):
+        raise_sizes(cells, second, count, job.p - 1)
     for i from 0 <= i < count by LANES:
-        x = load(cells + i)
+        x = load_once(cells + i)
         if weighted:
-            gradient = (x + x) * load(sums + i) - load(sums + plane + i)
+            gradient = (x + x) * load(sums + i) - load(second + i)
         else:
-            slope = splat(1) if p == 1 else sized_power(absolute(x), p - 1, exponent)
-            slope = from_bits(as_bits(slope) | (as_bits(x) ^ as_bits(absolute(x))))
-            gradient = zero_unless(unequal(x, splat(0)), nan_where(either_nan(x, x), slope * load(sums + i)))
+            slope = nan_where(either_nan(x, x), splat(1)) if linear else load(second + i)
+            slope = from_bits(as_bits(slope) | (as_bits(x) & as_bits(splat(-0.0))))
+            gradient = zero_unless(unequal(x, splat(0)), slope * load(sums + i))
         store(sums + i, gradient)
         if any_lane(~less(absolute(gradient), splat(HIGHEST))):
             for lane in range(i, min(i + LANES, count)):
@@ -169,8 +148,8 @@ cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexce
     cdef intp count = volume(box), plane = job.schedule.result_size
     cdef lane_t* cells = values + 2 * plane
     cdef lane_t* marks = values + 3 * plane
-    if not scales_in_pass(job):
-        scale_tile(values, count, scaling_of(job))
+    if not (scales_in_pass(job) or divides_first(job)):
+        scale_tile(values, count, worker.scaling)
     if job.x.data != NULL:
         read_tile(&job.x, job.target_stride, box, cells)
     if job.masked:
@@ -182,11 +161,13 @@ cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexce
 
 
 cdef inline bint scales_in_pass(const Job* job) noexcept nogil:
-    return job.formula == PLAIN and job.planes == 1 and job.schedule.levels <= 1
+    return job.formula == PLAIN and job.planes == 1 and job.schedule.levels <= 1 and not divides_first(job)
 
 
 cdef inline void finish(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
     if LANE_IS_FLOAT and worker.job.backward:
         finish_backward(worker, box, values)
+    elif uses_half_keys(worker.job):
+        walk(write_half_keys, worker.job, worker.job.target_stride, box, values)
     else:
         finish_forward(worker, box, values)

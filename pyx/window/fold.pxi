@@ -6,10 +6,11 @@ cdef struct Loop:
 cdef enum ScalingKind:
     UNSCALED, MULTIPLY, DIVIDE
 
-# Integer lanes divide by a power of two alone, and `factor` is its exponent.
+# Integer lanes divide by a power of two alone, and then `factor` is half of it, less one.
 cdef struct Scaling:
     ScalingKind kind
-    lane_t factor
+    int shift
+    Vec factor
 
 cdef struct Fold:
     const char* source
@@ -21,29 +22,32 @@ cdef struct Fold:
     Scaling scaling
     intp target_plane       # from the values to the second plane, and from that to the draws
     intp window             # REDUCE: adjacent cells under each tap
+    bint prefetches         # the source is too large for the caches
     # PICK only:
     intp source_advance, target_advance
     bint permutes
-    Bits kept               # lanes that hold a result; the others are written as zero
     intp room, room_step    # row r may scribble on room - r * room_step lanes, which later stores repair
     intp last_safe          # the last element from which every tap loads inside the array
     intp available          # elements from `source` to the end of its array
     char* spare             # scratch: a vector and an offset for each tap
 
-ctypedef void (*Kernel)(const Fold* fold) noexcept nogil
-
 cdef enum:
     MOST_UNROLLED = 9
+    STRIP = 4               # vectors folded side by side, to hide the latency of combining
+    STREAMS = 8             # rows read side by side: more would evict each other from the cache
+    PREFETCH_BYTES = 2048
+
+
+cdef inline Scaling unscaled() noexcept nogil:
+    return Scaling(UNSCALED, 0, splat(0))
 
 
 cdef inline Vec scaled(Vec total, Scaling scaling) noexcept nogil:
-    cdef Bits odd, shift = splat_bits(<bits_t>scaling.factor), one = splat_bits(1)
     if scaling.kind == UNSCALED:
         return total
     if LANE_IS_FLOAT:
-        return total * splat(scaling.factor) if scaling.kind == MULTIPLY else total / splat(scaling.factor)
-    odd = as_bits(total) >> <int>scaling.factor & one
-    return from_bits((as_bits(total) + (one << shift - one) - one + odd) >> <int>scaling.factor)
+        return total * scaling.factor if scaling.kind == MULTIPLY else total / scaling.factor
+    return from_bits((as_bits(total + scaling.factor) + (as_bits(total) >> scaling.shift & splat_bits(1))) >> scaling.shift)
 
 
 cdef inline void put(Rule* rule, const Fold* fold, lane_t* target, Pair result, intp count) noexcept nogil:
@@ -59,19 +63,58 @@ cdef inline void put(Rule* rule, const Fold* fold, lane_t* target, Pair result, 
             store_first(target + fold.target_plane, result.second, count)
 
 
+cdef inline void fold_vector(Rule* rule, const Source* cell, lane_t* target, const Fold* fold, Mode mode) noexcept nogil:
+    put(rule, fold, target, apply_rule(rule, cell, &fold.taps, mode, target + 2 * fold.target_plane), LANES)
+
+
 cdef inline void fold_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold, Mode mode) noexcept nogil:
     """Fold a row of at least one vector; the last vector overlaps the one before it."""
     cdef intp stride = 1 if mode == DENSE else 4 if mode == QUADS else 2
-    cdef intp at, ahead = 0, last = fold.length - LANES
-    while True:
-        at = min(ahead, last)
-        put(
-            rule, fold, target + at,
-            apply_rule(rule, source + at * stride, &fold.taps, mode, target + at + 2 * fold.target_plane), LANES,
-        )
-        if ahead >= last:
-            return
-        ahead += LANES
+    cdef intp at, tap, last = fold.length - LANES
+    for at from 0 <= at < last by LANES:
+        if fold.prefetches:
+            for tap in range(fold.taps.count):
+                prefetch(<char*>(source + at * stride + fold.taps.offsets[tap]) + PREFETCH_BYTES)
+        fold_vector(rule, source + at * stride, target + at, fold, mode)
+    fold_vector(rule, source + last * stride, target + last, fold, mode)
+
+
+cdef inline void fold_strip(
+    Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp first, intp end, intp final, int vectors
+) noexcept nogil:
+    """Fold taps [first, end) into `target` for some vectors, the last of them at `final`."""
+    cdef Vec[STRIP] total
+    cdef intp[STRIP] at
+    cdef const Source* a
+    cdef const Source* b
+    cdef intp tap = first
+    cdef int i
+    for i in range(vectors):
+        at[i] = final if i == vectors - 1 else i * LANES
+        total[i] = load(target + at[i]) if first else splat(neutral(id_of(rule)))
+    if (end - first) % 2:
+        for i in range(vectors):
+            total[i] = combine(rule, total[i], load_source(source + fold.taps.offsets[tap] + at[i]))
+        tap += 1
+    while tap < end:
+        a, b = source + fold.taps.offsets[tap], source + fold.taps.offsets[tap + 1]
+        for i in range(vectors):
+            total[i] = combine_two(rule, total[i], load_source(a + at[i]), load_source(b + at[i]))
+        tap += 2
+    for i in range(vectors):
+        store(target + at[i], scaled(total[i], fold.scaling) if Rule is Sum and end == fold.taps.count else total[i])
+
+
+cdef inline void fold_long_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
+    """Fold many taps over a row of at least STRIP vectors, sweeping the row once for each few taps."""
+    cdef intp at, first = 0, end, singles = ceil_div(fold.length, LANES) % STRIP * LANES
+    while first < fold.taps.count:
+        end = first + STREAMS if fold.taps.count - first > STREAMS + 2 and fold.length > 2 * STRIP * LANES else fold.taps.count
+        for at from 0 <= at < singles by LANES:
+            fold_strip(rule, source + at, target + at, fold, first, end, 0, 1)
+        for at from singles <= at < fold.length by STRIP * LANES:
+            fold_strip(rule, source + at, target + at, fold, first, end, min((STRIP - 1) * LANES, fold.length - LANES - at), STRIP)
+        first = end
 
 
 cdef const intp* copy_taps(const Fold* fold, intp at, intp itemsize) noexcept nogil:
@@ -89,29 +132,49 @@ cdef const intp* copy_taps(const Fold* fold, intp at, intp itemsize) noexcept no
     return offsets
 
 
-cdef inline void pick_row(
-    Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp room, const Fold* near_end
-) noexcept nogil:
+cdef inline Pair pick_vector(Rule* rule, const Source* cell, const lane_t* target, const Fold* fold, const Taps* taps) noexcept nogil:
+    cdef Pair result = apply_rule(rule, cell, taps, PICK, target + 2 * fold.target_plane)
+    # Where a variable shuffle is one instruction, it is cheaper than asking whether it is needed.
+    if Rule is not Sample and (fold.permutes or (VECTOR_BYTES == 32 and LANE_BITS >= 32)):
+        return Pair(pick(result.value, taps.picks), pick(result.second, taps.picks))
+    return result
+
+
+cdef inline void pick_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp room) noexcept nogil:
+    cdef intp done = 0, whole = min(fold.length, room - LANES + 1)
+    while done < whole:
+        put(rule, fold, target + done, pick_vector(rule, source, target + done, fold, &fold.taps), LANES)
+        source, done = source + fold.source_advance, done + fold.target_advance
+    while done < fold.length:
+        put(rule, fold, target + done, pick_vector(rule, source, target + done, fold, &fold.taps), fold.length - done)
+        source, done = source + fold.source_advance, done + fold.target_advance
+
+
+cdef inline void repeat_row(Rule* rule, const Source* source, lane_t* target, const Fold* given, intp room) noexcept nogil:
+    """Fill a row with one window's result."""
+    cdef Fold fold = given[0]
+    cdef Pair result = pick_vector(rule, source, target, given, &given.taps)
+    cdef intp done = 0, whole = min(fold.length, room - LANES + 1)
+    if Rule is Sum:
+        result.value, fold.scaling.kind = scaled(result.value, fold.scaling), UNSCALED
+    while done < whole:
+        put(rule, &fold, target + done, result, LANES)
+        done += fold.target_advance
+    if done < fold.length:
+        put(rule, &fold, target + done, result, fold.length - done)
+
+
+cdef inline void pick_near_end(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
     cdef Taps taps = fold.taps
     cdef const Source* cell
-    cdef Pair result
-    cdef intp done = 0
-    while done < fold.length:
+    cdef intp done
+    for done from 0 <= done < fold.length by fold.target_advance:
         cell = source
-        if near_end != NULL and source - <const Source*>fold.source > fold.last_safe:
-            taps.offsets = copy_taps(near_end, source - <const Source*>fold.source, sizeof(Source))
+        if source - <const Source*>fold.source > fold.last_safe:
+            taps.offsets = copy_taps(fold, source - <const Source*>fold.source, sizeof(Source))
             cell = <const Source*>fold.spare
-        result = apply_rule(rule, cell, &taps, PICK, target + done + 2 * fold.target_plane)
-        if Rule is not Sample and fold.permutes:
-            result = Pair(permute(result.value, taps.order), permute(result.second, taps.order))
-            if Rule is Sum:
-                result.value = zero_unless(fold.kept, result.value)
-        if done + LANES <= room:
-            put(rule, fold, target + done, result, LANES)
-        else:
-            put(rule, fold, target + done, result, fold.length - done)
+        put(rule, fold, target + done, pick_vector(rule, cell, target + done, fold, &taps), fold.length - done)
         source += fold.source_advance
-        done += fold.target_advance
 
 
 cdef inline Vec across_lanes(Rule* rule, Vec value) noexcept nogil:
@@ -138,11 +201,11 @@ cdef inline Vec reduce_values(Rule* rule, const Source* source, const Fold* fold
         while at + LANES < last:
             a = moment_of(load_source(cell + at), squared)
             b = moment_of(load_source(cell + at + LANES), squared)
-            total, other = other, keep_nans(rule, merge(rule, total, merge(rule, a, b)), a, b)
+            total, other = other, combine_two(rule, total, a, b)
             at += 2 * LANES
         a = moment_of(load_source(cell + at), squared) if at < last else start
         b = choose(unseen, moment_of(load_source(cell + last), squared), start)
-        total = keep_nans(rule, merge(rule, total, merge(rule, a, b)), a, b)
+        total = combine_two(rule, total, a, b)
     return across_lanes(rule, combine(rule, total, other))
 
 
@@ -171,9 +234,7 @@ cdef inline void reduce_window(Rule* rule, const Source* source, lane_t* target,
     put(rule, fold, target, result, 1)
 
 
-cdef inline void sweep(
-    Rule* rule, const Source* origin, const Fold* given, Mode mode, int unrolled, bint near_end
-) noexcept nogil:
+cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode mode, int unrolled) noexcept nogil:
     """Fold every row. Callers pass constants, and each call is compiled to a loop of its own."""
     # Local copies stay in registers, which the compiler cannot prove of `given` across vector stores.
     cdef Fold fold = given[0]
@@ -190,63 +251,94 @@ cdef inline void sweep(
         target = fold.target + sheet * fold.sheets.target_step
         for row in range(fold.rows.count):
             if mode == PICK:
-                pick_row(rule, source, target, &fold, fold.room - row * fold.room_step, given if near_end else NULL)
+                pick_row(rule, source, target, &fold, fold.room - row * fold.room_step)
+            elif mode == REPEAT:
+                repeat_row(rule, source, target, &fold, fold.room - row * fold.room_step)
+            elif mode == NEAR_END:
+                pick_near_end(rule, source, target, given)
             elif mode == REDUCE:
                 reduce_window(rule, source, target, &fold)
+            elif mode == LONG:
+                fold_long_row(rule, source, target, &fold)
             else:
                 fold_row(rule, source, target, &fold, mode)
             source += fold.rows.source_step
             target += fold.rows.target_step
 
 
-cdef inline void sweep_unrolled(Rule* rule, const Source* origin, const Fold* fold, Mode mode) noexcept nogil:
-    """Unroll the common tap counts; the conditions on constants keep the build short."""
+# Three functions, not one, because the compiler allocates registers badly in a huge function.
+# Conditions on constants leave out the loops that would seldom run, to keep the build short.
+
+cdef void dense_kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
     cdef bint plain = not has_second(id_of(rule)), native = Source is Native
-    if fold.taps.count == 2:
-        sweep(rule, origin, fold, mode, 2, False)
-    elif fold.taps.count == 3 and mode != PAIRS:
-        sweep(rule, origin, fold, mode, 3, False)
-    elif fold.taps.count == 4 and mode != PICK:
-        sweep(rule, origin, fold, mode, 4, False)
-    elif fold.taps.count == 1 and plain and native and mode != EVEN:
-        sweep(rule, origin, fold, mode, 1, False)
-    elif fold.taps.count == 5 and plain and native and mode == DENSE:
-        sweep(rule, origin, fold, mode, 5, False)
-    elif fold.taps.count == 9 and native and mode == DENSE:
-        sweep(rule, origin, fold, mode, 9, False)
+    if fold.taps.count == 1 and plain and native:
+        sweep(rule, origin, fold, DENSE, 1)
+    elif fold.taps.count == 2:
+        sweep(rule, origin, fold, DENSE, 2)
+    elif fold.taps.count == 3:
+        sweep(rule, origin, fold, DENSE, 3)
+    elif fold.taps.count == 4:
+        sweep(rule, origin, fold, DENSE, 4)
+    elif fold.taps.count == 5 and plain and native:
+        sweep(rule, origin, fold, DENSE, 5)
+    elif fold.taps.count == 9 and native:
+        sweep(rule, origin, fold, DENSE, 9)
+    elif plain and fold.taps.count and fold.length > (STRIP - 1) * LANES:
+        sweep(rule, origin, fold, LONG, 0)
     else:
-        sweep(rule, origin, fold, mode, 0, False)
+        sweep(rule, origin, fold, DENSE, 0)
 
 
-cdef inline bint ends_near(const Fold* fold) noexcept nogil:
-    cdef intp last_row = (fold.sheets.count - 1) * fold.sheets.source_step + (fold.rows.count - 1) * fold.rows.source_step
-    return last_row + (fold.length - 1) // fold.target_advance * fold.source_advance > fold.last_safe
-
-
-cdef inline void sweep_any(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
+cdef void strided_kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
     cdef bint plain = not has_second(id_of(rule)), native = Source is Native
-    if fold.mode == DENSE:
-        sweep_unrolled(rule, origin, fold, DENSE)
-    elif fold.mode == PICK:
-        if native and not ends_near(fold):
-            sweep_unrolled(rule, origin, fold, PICK)
+    if fold.mode == PAIRS and plain:
+        if fold.taps.count == 1 and native:
+            sweep(rule, origin, fold, PAIRS, 1)
+        elif fold.taps.count == 2:
+            sweep(rule, origin, fold, PAIRS, 2)
+        elif fold.taps.count == 4:
+            sweep(rule, origin, fold, PAIRS, 4)
         else:
-            sweep(rule, origin, fold, PICK, 0, True)
-    elif fold.mode == EVEN:
-        if native:
-            sweep_unrolled(rule, origin, fold, EVEN)
-        else:
-            sweep(rule, origin, fold, EVEN, 0, False)
-    elif fold.mode == PAIRS and plain:
-        sweep_unrolled(rule, origin, fold, PAIRS)
+            sweep(rule, origin, fold, PAIRS, 0)
     elif fold.mode == QUADS and plain:
-        sweep(rule, origin, fold, QUADS, 0, False)
-    elif Rule is not Sample:
-        sweep(rule, origin, fold, REDUCE, 0, False)
+        sweep(rule, origin, fold, QUADS, 0)
+    elif fold.mode == REDUCE and Rule is not Sample:
+        sweep(rule, origin, fold, REDUCE, 0)
+    elif fold.taps.count == 2 and not plain:
+        sweep(rule, origin, fold, EVEN, 2)
+    elif fold.taps.count == 3 and native:
+        sweep(rule, origin, fold, EVEN, 3)
+    elif fold.taps.count == 4 and not plain:
+        sweep(rule, origin, fold, EVEN, 4)
+    else:
+        sweep(rule, origin, fold, EVEN, 0)
 
 
-cdef void kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
-    sweep_any(rule, origin, fold)
+cdef void picking_kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
+    cdef bint native = Source is Native
+    if fold.mode == NEAR_END:
+        sweep(rule, origin, fold, NEAR_END, 0)
+    elif Rule is Sum and fold.source_advance == 0 and fold.permutes:
+        sweep(rule, origin, fold, REPEAT, 0)
+    elif fold.taps.count == 1 and Rule is Sum and native:
+        sweep(rule, origin, fold, PICK, 1)
+    elif fold.taps.count == 2 and native:
+        sweep(rule, origin, fold, PICK, 2)
+    elif fold.taps.count == 3 and native:
+        sweep(rule, origin, fold, PICK, 3)
+    elif fold.taps.count == 4 and not has_second(id_of(rule)):
+        sweep(rule, origin, fold, PICK, 4)
+    else:
+        sweep(rule, origin, fold, PICK, 0)
+
+
+cdef inline void kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
+    if fold.mode == DENSE:
+        dense_kernel(rule, origin, fold)
+    elif fold.mode == PICK or fold.mode == NEAR_END:
+        picking_kernel(rule, origin, fold)
+    else:
+        strided_kernel(rule, origin, fold)
 
 
 cdef inline bint widens_on_load(Type type) noexcept nogil:

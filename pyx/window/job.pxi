@@ -1,5 +1,7 @@
 # The state of one call: what to compute (Job), in which steps (Schedule), and in whose scratch (Worker).
 
+from libc.math cimport frexp
+
 cdef enum Formula:
     PLAIN       # the rule's own result
     LP          # a sum of powers, and its root
@@ -7,7 +9,7 @@ cdef enum Formula:
     WIDE_MEAN   # the exact mean of 64-bit integers, from sums of their halves
 
 cdef enum Status:
-    OK, NEGATIVE_VALUE, BAD_INDEX, STRAY_INDEX
+    OK, NEGATIVE_VALUE, BAD_INDEX
 
 cdef enum:
     MOST_MASK_DIMS = 64
@@ -25,17 +27,20 @@ cdef struct Schedule:
     int passes
     int[3] pass_dims        # per pass, a bit for each axis that it folds
     int scanned_dims        # folded by prefix and suffix scans
-    bint margins            # the last pass reads rows that are padded with the neutral value
+    bint columns            # the last pass folds height and width together, column by column
+    bint margins            # the pass along the width reads rows that are padded with the neutral value
     bint stuffs             # ... and spread out with zeros between their cells
     bint doubles            # ... and builds long windows from shorter ones
+    bint skips              # one pass over the valid pixels alone, under a mask that all channels share
     bint stages, finishes   # elementwise work before and after the passes
     intp[DIMS] tile         # targets in a tile
     intp[DIMS] reach        # source cells that one piece of a tile may span
     int levels              # partial results alive while pieces are merged
     int slices              # tasks that share one tile's windows
     # Scratch, in lanes per plane:
-    intp staged_size, work_size, result_size, doubling_size
+    intp staged_size, work_size, result_size, doubling_size, column_size, masks_size
     intp most_taps
+    intp tiles, scratch_bytes
     double work
 
 cdef struct Job:
@@ -74,11 +79,14 @@ cdef struct Worker:
     lane_t* result
     lane_t* table
     lane_t* doubling
+    lane_t* column
+    lane_t* masks
     lane_t* work[2]
     intp* offsets
     lane_t* codes
     char* spare
     Box tabulated
+    Scaling scaling
 
 # Part of an array or of scratch. `data` is the first cell of a Box that travels with it.
 cdef struct View:
@@ -89,11 +97,14 @@ cdef struct View:
     int planes
     intp plane          # from one plane to the next
     intp available      # elements that may be loaded from `data` on
+    intp behind         # ... and before it
+    bint streams        # it is read from memory, not from a cache
     intp slack          # lanes after each row that may be overwritten
 
 cdef enum:
     # The most planes that elementwise work uses: backward's two sums, x and its mask.
     ELEMENTWISE_PLANES = 4
+    CACHED_BYTES = 1 << 23
 
 
 cdef inline int spare_planes(const Job* job) noexcept nogil:
@@ -105,9 +116,14 @@ cdef inline intp level_size(const Job* job) noexcept nogil:
     return spare_planes(job) * job.schedule.result_size
 
 
-cdef inline char* carve(char* scratch, intp* used, intp size) noexcept nogil:
-    used[0] += round_up(size, 64)
-    return scratch + used[0] - round_up(size, 64) if scratch != NULL else NULL
+cdef Scaling scaling_of(const Job* job) noexcept nogil:
+    """Return the division by a divisor that all windows share; a power of two is an exact multiplication."""
+    cdef int exponent
+    if job.divisor == 0 or job.divisor == 1 or job.formula == WIDE_MEAN:
+        return unscaled()
+    if frexp(job.divisor, &exponent) != 0.5:
+        return Scaling(DIVIDE, 0, splat(<lane_t>job.divisor))
+    return Scaling(MULTIPLY, exponent - 1, splat(<lane_t>(1 / job.divisor if LANE_IS_FLOAT else job.divisor / 2 - 1)))
 
 
 cdef intp lay_out(Worker* worker, Job* job, char* scratch) noexcept nogil:
@@ -117,12 +133,14 @@ cdef intp lay_out(Worker* worker, Job* job, char* scratch) noexcept nogil:
     cdef intp table = schedule.staged_size if job.backward else schedule.result_size
     cdef intp work = job.planes * schedule.work_size * lane
     cdef bint tabulates = (job.averages and job.divisor == 0) or gives_positions(job.rule)
-    worker.job = job
+    worker.job, worker.scaling = job, scaling_of(job)
     worker.offsets = <intp*>carve(scratch, &used, schedule.most_taps * sizeof(intp))
     worker.codes = <lane_t*>carve(scratch, &used, schedule.most_taps * lane)
     worker.work[0] = <lane_t*>carve(scratch, &used, work)
-    worker.work[1] = <lane_t*>carve(scratch, &used, work if schedule.passes + schedule.stuffs > 2 else 0)
+    worker.work[1] = <lane_t*>carve(scratch, &used, work if schedule.passes > 2 or schedule.stuffs else 0)
     worker.doubling = <lane_t*>carve(scratch, &used, 2 * schedule.doubling_size * lane)
+    worker.column = <lane_t*>carve(scratch, &used, schedule.column_size * lane)
+    worker.masks = <lane_t*>carve(scratch, &used, schedule.masks_size * lane)
     worker.staged = <lane_t*>carve(scratch, &used, spare_planes(job) * schedule.staged_size * lane)
     worker.result = <lane_t*>carve(scratch, &used, schedule.levels * level_size(job) * lane)
     worker.table = <lane_t*>carve(scratch, &used, 2 * table * lane if tabulates else 0)
@@ -145,6 +163,7 @@ cdef inline View array_view(const Array* array, const intp* stride, const Box* b
     result.data, result.type, result.itemsize = array.data + start * array.itemsize, array.type, array.itemsize
     memcpy(result.stride, stride, sizeof(result.stride))
     result.planes, result.plane, result.available, result.slack = 1, 0, array.size - start, 0
+    result.behind, result.streams = start, array.size * array.itemsize > (<intp>1 << TUNE[6])
     return result
 
 
@@ -158,7 +177,8 @@ cdef inline View scratch_view(lane_t* data, const Box* box, intp pitch, int plan
     result.stride[HEIGHT] = max(pitch, row)
     result.stride[DEPTH] = result.stride[HEIGHT] * box.size[HEIGHT]
     result.stride[OUTER] = result.stride[DEPTH] * box.size[DEPTH]
-    result.planes, result.plane, result.available = planes, plane, <intp>1 << 60
+    result.planes, result.plane, result.available = planes, plane, <intp>1 << 40
+    result.behind, result.streams = 0, False
     result.slack = result.stride[HEIGHT] - row
     return result
 

@@ -2,7 +2,6 @@
 # lies inside each window that uses it, so no NaN spreads and no error builds up.
 
 cdef enum:
-    STRIP = 4               # vectors scanned side by side, to hide the latency of combining
     DOUBLING_BLOCK = 8192   # bytes of rows doubled at a time, to stay in the first-level cache
     MOST_SEEDS = 10
 
@@ -31,58 +30,71 @@ cdef inline void store_column(lane_t* target, Vec value, intp lanes) noexcept no
         store_first(target, value, lanes)
 
 
+cdef inline void scan_cell(
+    Rule* rule, const Source* source, const Pass* step, const Strip* strip, intp at, Vec* total, intp lanes
+) noexcept nogil:
+    cdef int i
+    for i in range(STRIP):
+        total[i] = combine(rule, total[i], load_column(source, step, strip.source[i] + at, lanes))
+
+
 cdef inline void scan_strip(
-    Rule* rule, const Source* source, const Pass* step, Axis axis, int dim, Strip strip, intp lanes
+    Rule* rule, const Source* source, const Pass* step, const Axis* axis, int dim, Strip strip, intp lanes, intp stride
 ) noexcept nogil:
     """Give each window as the fold of a suffix and a prefix that meet at a pivot (van Herk, Gil and Werman)."""
-    cdef intp low = step.source_box.start[dim], cells = step.source_box.size[dim]
-    cdef intp origin = step.target_box.start[dim] * axis.stride - axis.before - low, windows = step.target_box.size[dim]
+    cdef intp cells = step.source_box.size[dim], windows = step.target_box.size[dim], kernel = axis.kernel
+    cdef intp origin = step.target_box.start[dim] * stride - axis.before - step.source_box.start[dim]
     cdef intp source_step = step.source.stride[dim], target_step = step.target.stride[dim]
     cdef intp first = 0, end, pivot, cell, window
     cdef Scaling scaling = step.scaling
+    cdef lane_t* targets = <lane_t*>step.target.data
     cdef lane_t* target
     cdef Vec[STRIP] total
     cdef Vec[STRIP] joined
     cdef int i
     while first < windows:
-        pivot = min(max(origin + first * axis.stride + axis.kernel, 0), cells)
-        end = min(max(floor_div(pivot - origin, axis.stride) + 1, first + 1), windows)
-        cell = pivot
+        cell = pivot = min(max(origin + first * stride + kernel, 0), cells)
+        end = min(max(floor_div(pivot - origin, stride) + 1, first + 1), windows)
         for i in range(STRIP):
             total[i] = splat(neutral(id_of(rule)))
         for window in range(end - 1, first - 1, -1):
-            while cell > max(origin + window * axis.stride, 0):
+            while cell > 0 and cell > origin + window * stride:
                 cell -= 1
-                for i in range(STRIP):
-                    total[i] = combine(rule, total[i], load_column(source, step, strip.source[i] + cell * source_step, lanes))
+                scan_cell(rule, source, step, &strip, cell * source_step, total, lanes)
             for i in range(STRIP):
-                store_column(<lane_t*>step.target.data + window * target_step + strip.target[i], total[i], lanes)
+                store_column(targets + window * target_step + strip.target[i], total[i], lanes)
         cell = pivot
         for i in range(STRIP):
             total[i] = splat(neutral(id_of(rule)))
         for window in range(first, end):
-            while cell < min(origin + window * axis.stride + axis.kernel, cells):
-                for i in range(STRIP):
-                    total[i] = combine(rule, total[i], load_column(source, step, strip.source[i] + cell * source_step, lanes))
+            while cell < cells and cell < origin + window * stride + kernel:
+                scan_cell(rule, source, step, &strip, cell * source_step, total, lanes)
                 # The walk goes down columns, so the hardware does not fetch the next strip by itself.
                 prefetch(source + strip.source[0] + cell * source_step + 2 * STRIP * LANES)
                 prefetch(source + strip.source[STRIP // 2] + cell * source_step + 2 * STRIP * LANES)
                 cell += 1
-            target = <lane_t*>step.target.data + window * target_step
+            target = targets + window * target_step
             # Columns may overlap, so all are read before any is written.
             for i in range(STRIP):
-                joined[i] = combine(rule, load(target + strip.target[i]), total[i])
+                joined[i] = combine(rule, load_once(target + strip.target[i]), total[i])
             for i in range(STRIP):
                 store_column(target + strip.target[i], scaled(joined[i], scaling) if Rule is Sum else joined[i], lanes)
         first = end
 
 
 cdef void scan_kernel(Rule* rule, const Source* source, const Pass* step, const Axis* axis, int dim, const Strip* strip) noexcept nogil:
-    cdef Pass local = step[0]
+    cdef Strip adjacent
+    cdef bint is_adjacent = axis.stride == 1
+    cdef int i
+    for i in range(STRIP):
+        adjacent.source[i], adjacent.target[i] = strip.source[0] + i * LANES, strip.target[0] + i * LANES
+        is_adjacent = is_adjacent and adjacent.source[i] == strip.source[i] and adjacent.target[i] == strip.target[i]
     if Source is Native and strip.lanes < LANES:
-        scan_strip(rule, source, &local, axis[0], dim, strip[0], min(strip.lanes, LANES - 1))
+        scan_strip(rule, source, step, axis, dim, strip[0], min(strip.lanes, LANES - 1), axis.stride)
+    elif Source is Native and is_adjacent:
+        scan_strip(rule, source, step, axis, dim, adjacent, LANES, 1)
     else:
-        scan_strip(rule, source, &local, axis[0], dim, strip[0], LANES)
+        scan_strip(rule, source, step, axis, dim, strip[0], LANES, axis.stride)
 
 
 cdef inline void scan_source(Rule* rule, const Pass* step, const Axis* axis, int dim, const Strip* strip) noexcept nogil:

@@ -32,7 +32,7 @@ cdef void tabulate_picks(Fold* fold, intp lanes, Loop pixels) noexcept nogil:
         for lane in range(lanes):
             order[pixel * pixels.target_step + lane] = pixel * pixels.source_step + lane
             kept[pixel * pixels.target_step + lane] = -1
-    fold.taps.order, fold.kept = load_bits(order), load_bits(kept)
+    fold.taps.picks = prepare_picks(load_bits(order), load_bits(kept))
     fold.permutes = count > 1 or pixels.target_step > lanes
     fold.source_advance, fold.target_advance = count * pixels.source_step, count * pixels.target_step
 
@@ -45,7 +45,7 @@ cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adj
     if fold.mode == DENSE:
         return False
     if pixels.count == 1 or not (pixels.target_step == lanes or step.sparse):
-        fold.taps.order, fold.permutes = lane_numbers(), False
+        fold.taps.picks, fold.permutes = prepare_picks(lane_numbers(), splat_bits(-1)), False
         fold.source_advance, fold.target_advance = 0, LANES
         return False
     fold.length += (pixels.count - 1) * pixels.target_step
@@ -79,6 +79,29 @@ cdef inline intp list_taps(Worker* worker, const Pass* step, const Run* runs, in
                     count += 1
                 w += group
     return count
+
+
+cdef void pick_safely(RuleId rule, const View* source, Fold* fold) noexcept nogil:
+    """Run a PICK fold, whose loads may pass the cells that it needs; rows near the end of the array go slowly."""
+    cdef intp row = (fold.length - 1) // fold.target_advance * fold.source_advance
+    cdef intp sheet = (fold.rows.count - 1) * fold.rows.source_step + row, last = fold.sheets.count - 1
+    fold.last_safe = fold.available - LANES - (fold.taps.offsets[fold.taps.count - 1] if fold.taps.count else 0)
+    if last * fold.sheets.source_step + sheet <= fold.last_safe:
+        run_fold(rule, source.type, fold)
+        return
+    cdef Fold part = fold[0]
+    cdef Loop* loop = &part.sheets if last else &part.rows
+    cdef intp count = loop.count, safe = count - 1
+    while safe and (safe - 1) * loop.source_step + (sheet if last else row) > fold.last_safe:
+        safe -= 1
+    loop.count = safe
+    run_fold(rule, source.type, &part)
+    part.source += safe * loop.source_step * source.itemsize
+    part.target += safe * loop.target_step
+    part.available -= safe * loop.source_step
+    part.last_safe -= safe * loop.source_step
+    loop.count, part.mode = count - safe, NEAR_END
+    run_fold(rule, source.type, &part)
 
 
 cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept nogil:
@@ -115,6 +138,7 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
     fold.taps.count = list_taps(worker, step, runs, group)
     fold.taps.offsets, fold.taps.codes = worker.offsets, worker.codes
     fold.taps.positions = source.plane if source.planes > 1 else 0
+    fold.prefetches = source.streams
     fold.scaling, fold.target_plane, fold.spare = step.scaling, target.plane, worker.spare
     if fold.rows.target_step == fold.length and not step.sparse:
         fold.room, fold.room_step = fold.rows.count * fold.length, fold.length
@@ -130,8 +154,10 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
                     target_at + plane * target.plane + i * loops[3].target_step + j * loops[2].target_step
                 )
                 fold.available = source.available - start
-                fold.last_safe = fold.available - LANES - (worker.offsets[fold.taps.count - 1] if fold.taps.count else 0)
-                run_fold(step.rule, source.type, &fold)
+                if fold.mode == PICK:
+                    pick_safely(step.rule, source, &fold)
+                else:
+                    run_fold(step.rule, source.type, &fold)
 
 
 cdef inline Run whole_run(const Box* box, int dim) noexcept nogil:
@@ -156,5 +182,6 @@ cdef void fold_flat(RuleId rule, const lane_t* source, lane_t* target, intp leng
     cdef Fold fold
     fold.source, fold.target, fold.length = <const char*>source, target, round_up(length, LANES)
     fold.rows = fold.sheets = Loop(1, 0, 0)
-    fold.mode, fold.taps, fold.scaling, fold.target_plane = DENSE, taps, Scaling(UNSCALED, 0), taps.positions
+    fold.prefetches = False
+    fold.mode, fold.taps, fold.scaling, fold.target_plane = DENSE, taps, unscaled(), taps.positions
     run_fold(rule, lane_type(), &fold)

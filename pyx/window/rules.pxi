@@ -50,6 +50,9 @@ cdef enum Mode:
     PAIRS       # every second cell, joined with its neighbour: half the taps of EVEN
     QUADS       # every fourth cell, joined with its three neighbours
     PICK        # anywhere within one vector, by a table; also serves rows shorter than a vector
+    NEAR_END    # as PICK, where whole loads could cross the end of the array
+    REPEAT      # as PICK, where all lanes read the same window
+    LONG        # as DENSE, for many taps
     REDUCE      # one window at a time, the lanes running along it
 
 cdef struct Taps:
@@ -57,7 +60,7 @@ cdef struct Taps:
     const intp* offsets     # in elements, from the cell of the first lane
     const lane_t* codes     # what each tap adds to a position
     intp positions          # the offset of the plane of positions so far, or 0 if there is none
-    Bits order              # PICK: the lane that each result lane comes from
+    Picks picks             # PICK: the lane that each result lane comes from
 
 cdef struct Pair:
     Vec value
@@ -88,14 +91,6 @@ cdef inline RuleId id_of(Rule* _rule) noexcept nogil:
     )
 
 
-cdef inline Vec nan_where(Bits mask, Vec value) noexcept nogil:
-    return from_bits(as_bits(value) | mask)
-
-
-cdef inline Vec zero_unless(Bits mask, Vec value) noexcept nogil:
-    return from_bits(as_bits(value) & mask)
-
-
 cdef inline Vec merge(Rule* _rule, Vec earlier, Vec later) noexcept nogil:
     """Combine two values; a NaN in `later` alone may be lost."""
     if Rule is Max or Rule is ArgMax:
@@ -117,9 +112,14 @@ cdef inline Vec combine(Rule* rule, Vec a, Vec b) noexcept nogil:
     return keep_nans(rule, merge(rule, a, b), a, b)
 
 
+cdef inline Vec combine_two(Rule* rule, Vec total, Vec a, Vec b) noexcept nogil:
+    """Combining two values a step halves both the tests for NaN and a sum's rounding error."""
+    return keep_nans(rule, merge(rule, total, merge(rule, a, b)), a, b)
+
+
 cdef inline Vec load_source(const Source* cell) noexcept nogil:
     if Source is Native:
-        return load(cell)
+        return load_once(cell)
     elif Source is Float16:
         return load_float16(cell)
     elif Source is BFloat16:
@@ -136,36 +136,31 @@ cdef inline Vec join_neighbours(Rule* rule, Vec a, Vec b) noexcept nogil:
     return combine(rule, evens(a, b), odds(a, b))
 
 
-cdef inline Vec fetch(Rule* rule, const Source* cell, Mode mode) noexcept nogil:
-    """Load one tap. The strided modes leave their lanes for in_order to sort, once per window."""
-    cdef Vec first = load_source(cell)
-    if mode == EVEN:
-        # The second load starts one cell early, so that it ends on the last cell needed.
-        return evens_then_odds(first, load_source(cell + LANES - 1))
-    if mode != PAIRS and mode != QUADS:
-        return first
-    first = join_neighbours(rule, first, load_source(cell + LANES))
-    if mode == PAIRS:
-        return first
-    cdef Vec second = join_neighbours(rule, load_source(cell + 2 * LANES), load_source(cell + 3 * LANES))
-    return join_neighbours(rule, in_order(first), in_order(second))
+cdef inline Vec fetch(const Source* cell, Mode mode) noexcept nogil:
+    """Load one tap. EVEN leaves its lanes for in_order to sort, once per window."""
+    # The second load starts one cell early, so that it ends on the last cell needed.
+    return evens_then_odds(load_source(cell), load_source(cell + LANES - 1)) if mode == EVEN else load_source(cell)
 
 
 cdef inline Vec fold_values(Rule* rule, const Source* cell, const Taps* taps, Mode mode) noexcept nogil:
-    """Combine two taps a step, which halves both the tests for NaN and a sum's rounding error."""
     cdef Vec total, a, b
     cdef intp tap = 2 - (taps.count & 1)
     if taps.count == 0:
         return splat(neutral(id_of(rule)))
-    total = fetch(rule, cell + taps.offsets[0], mode)
+    total = fetch(cell + taps.offsets[0], mode)
     if tap == 2:
-        total = combine(rule, total, fetch(rule, cell + taps.offsets[1], mode))
+        total = combine(rule, total, fetch(cell + taps.offsets[1], mode))
     while tap < taps.count:
-        a = fetch(rule, cell + taps.offsets[tap], mode)
-        b = fetch(rule, cell + taps.offsets[tap + 1], mode)
-        total = keep_nans(rule, merge(rule, total, merge(rule, a, b)), a, b)
+        a = fetch(cell + taps.offsets[tap], mode)
+        b = fetch(cell + taps.offsets[tap + 1], mode)
+        total = combine_two(rule, total, a, b)
         tap += 2
     return total
+
+
+cdef inline Vec fold_pairs(Rule* rule, const Source* cell, const Taps* taps) noexcept nogil:
+    cdef Vec a = fold_values(rule, cell, taps, DENSE), b = fold_values(rule, cell + LANES, taps, DENSE)
+    return in_order(join_neighbours(rule, a, b))
 
 
 cdef inline Vec earliest(Vec found, Vec position, Vec value, Vec best) noexcept nogil:
@@ -174,45 +169,58 @@ cdef inline Vec earliest(Vec found, Vec position, Vec value, Vec best) noexcept 
     return smaller(nan_where(loses, position) if LANE_IS_FLOAT else choose(loses, found, position), found)
 
 
-cdef inline Vec locate(Rule* rule, const Native* cell, const Taps* taps, Mode mode, Vec best) noexcept nogil:
+cdef inline Vec locate_among_nans(const Native* cell, const Taps* taps, Mode mode, Vec best) noexcept nogil:
     cdef Vec position, found = splat(nowhere())
     cdef intp tap
     for tap in range(taps.count):
         position = splat(taps.codes[tap])
         if taps.positions:
-            position = position + fetch(rule, cell + taps.positions + taps.offsets[tap], mode)
-        found = earliest(found, position, fetch(rule, cell + taps.offsets[tap], mode), best)
+            position = position + fetch(cell + taps.positions + taps.offsets[tap], mode)
+        found = earliest(found, position, fetch(cell + taps.offsets[tap], mode), best)
     return found
 
 
-cdef inline Pair moments(Moments* rule, const Native* cell, const Taps* taps, Mode mode) noexcept nogil:
+cdef inline Vec locate(const Native* cell, const Taps* taps, Mode mode, Vec best) noexcept nogil:
+    cdef Vec position, found = splat(nowhere())
+    cdef Bits wins
+    cdef intp tap
+    for tap in range(taps.count - 1, -1, -1):
+        wins = equal(fetch(cell + taps.offsets[tap], mode), best)
+        position = splat(taps.codes[tap])
+        if taps.positions:
+            position = smaller(position + fetch(cell + taps.positions + taps.offsets[tap], mode), found)
+        found = choose(wins, position, found)
+    return found
+
+
+cdef inline Pair moments(const Native* cell, const Taps* taps, Mode mode) noexcept nogil:
     """A negative cell turns the squares to NaN, which sends its window to the careful path."""
     cdef Vec value, total = splat(0), squares = splat(0), least = splat(0)
     cdef intp tap
     for tap in range(taps.count):
-        value = fetch(rule, cell + taps.offsets[tap], mode)
+        value = fetch(cell + taps.offsets[tap], mode)
         total = total + value if tap else value
         squares = multiply_add(value, value, squares)
         least = smaller(value, least) if tap else value
     return Pair(total, nan_where(less(least, splat(0)), squares))
 
 
-cdef inline Vec fetch_picked(Sample* rule, const Native* cell, const Taps* taps, Mode mode) noexcept nogil:
-    return permute(load(cell), taps.order) if mode == PICK else fetch(rule, cell, mode)
+cdef inline Vec fetch_picked(const Native* cell, const Taps* taps, Mode mode) noexcept nogil:
+    return pick(load(cell), taps.picks) if mode == PICK else fetch(cell, mode)
 
 
-cdef inline Pair sample(Sample* rule, const Native* cell, const Taps* taps, Mode mode, Vec draw) noexcept nogil:
+cdef inline Pair sample(const Native* cell, const Taps* taps, Mode mode, Vec draw) noexcept nogil:
     """Take the last positive cell whose preceding sum is at most draw * total: rounding cannot miss them all."""
     cdef Vec value, total = splat(0), least = splat(0), preceding = splat(0)
     cdef Pair chosen = Pair(splat(0), splat(nowhere()))
     cdef Bits taken
     cdef intp tap
     for tap in range(taps.count):
-        value = fetch_picked(rule, cell + taps.offsets[tap], taps, mode)
+        value = fetch_picked(cell + taps.offsets[tap], taps, mode)
         total = total + value
         least = smaller(value, least)
     for tap in range(taps.count):
-        value = fetch_picked(rule, cell + taps.offsets[tap], taps, mode)
+        value = fetch_picked(cell + taps.offsets[tap], taps, mode)
         taken = at_most(preceding, draw * total) & less(splat(0), value)
         chosen = Pair(choose(taken, value, chosen.value), choose(taken, splat(taps.codes[tap]), chosen.second))
         preceding = preceding + value
@@ -225,13 +233,21 @@ cdef inline Pair apply_rule(
 ) noexcept nogil:
     cdef Pair result
     if Rule is Moments:
-        result = moments(rule, <const Native*>cell, taps, mode)
+        result = moments(<const Native*>cell, taps, mode)
     elif Rule is Sample:
-        result = sample(rule, <const Native*>cell, taps, mode, in_order(load(draws)) if mode == EVEN else load(draws))
+        result = sample(<const Native*>cell, taps, mode, in_order(load(draws)) if mode == EVEN else load(draws))
+    elif mode == PAIRS:
+        result.value = result.second = fold_pairs(rule, cell, taps)
+    elif mode == QUADS:
+        result.value = join_neighbours(rule, fold_pairs(rule, cell, taps), fold_pairs(rule, cell + 2 * LANES, taps))
+        result.second = result.value
     else:
         result.value = result.second = fold_values(rule, cell, taps, mode)
         if Rule is ArgMax or Rule is ArgMin:
-            result.second = locate(rule, <const Native*>cell, taps, mode, result.value)
-    if mode == EVEN or mode == PAIRS or mode == QUADS:
+            if any_lane(either_nan(result.value, result.value)):
+                result.second = locate_among_nans(<const Native*>cell, taps, mode, result.value)
+            else:
+                result.second = locate(<const Native*>cell, taps, mode, result.value)
+    if mode == EVEN or mode == QUADS:
         return Pair(in_order(result.value), in_order(result.second))
     return result

@@ -13,75 +13,116 @@ cdef struct Scatter:
     bint anywhere       # an index may lie outside its window
     bint overwrites     # the last value wins, where otherwise they add up
     int dim             # the axis that is cut into bands
+    intp row_cells
     intp band, bands, planes_per_task
     intp search_bytes
     Status status
 
-# The cells that a task owns in each of its planes, and where it adds them up.
+# The cells that a task owns in each of its planes, and where it adds them up. They are cleared only as
+# the windows come near, so that each is still in the cache when its value arrives.
 cdef struct Band:
     lane_t* cells
     intp first, count, channels
+    intp cleared
 
 
-cdef void check_missed(Scatter* scatter, int64_t index, intp pixel) noexcept nogil:
-    """An index outside the band is in order only if another band's task will see it."""
-    cdef const Job* job = scatter.job
-    cdef int dim = scatter.dim
-    cdef Span rows
-    if not 0 <= index < job.source_stride[OUTER] // job.source_stride[WIDTH]:
-        scatter.status = BAD_INDEX
-    elif not scatter.anywhere and scatter.status == OK:
-        rows = padded_range(&job.axes[dim], pixel * job.target_stride[WIDTH] // job.target_stride[dim], 1)
-        if not 0 <= index * job.source_stride[WIDTH] // job.source_stride[dim] - rows.first < rows.count:
-            scatter.status = STRAY_INDEX
+cdef inline void clear_up_to(Band* band, intp count) noexcept nogil:
+    count = min(count, band.count)
+    if count > band.cleared:
+        memset(band.cells + band.cleared * band.channels, 0, (count - band.cleared) * band.channels * sizeof(lane_t))
+        band.cleared = count
+
+
+cdef inline bint scatter_one(Band band, lane_t value, int64_t index, intp channel, bint overwrites) noexcept nogil:
+    cdef uint64_t cell = <uint64_t>index - <uint64_t>band.first
+    if cell >= <uint64_t>band.cleared:
+        return False
+    if overwrites:
+        band.cells[cell * band.channels + channel] = value
+    else:
+        band.cells[cell * band.channels + channel] += value
+    return True
 
 
 cdef inline void scatter_loop(
-    Scatter* scatter, Band band, const lane_t* values, const int64_t* indices, intp pixels, intp channels,
-    intp first_pixel, bint overwrites,
+    Scatter* scatter, Band* given, const lane_t* values, const int64_t* indices, intp pixels, intp channels,
+    Span expected, bint planar, bint overwrites,
 ) noexcept nogil:
-    cdef intp pixel, channel, at = 0
-    cdef uint64_t cell
-    for pixel in range(pixels):
-        for channel in range(channels):
-            cell = <uint64_t>indices[at] - <uint64_t>band.first
-            if cell < <uint64_t>band.count:
-                if overwrites:
-                    band.cells[cell * band.channels + channel] = values[at]
-                else:
-                    band.cells[cell * band.channels + channel] += values[at]
-            elif first_pixel >= 0 and indices[at] != -1:
-                check_missed(scatter, indices[at], first_pixel + pixel)
+    cdef Band band = given[0]
+    cdef intp at, i, length = pixels if planar else channels
+    if planar:
+        band.channels = 1
+    for _ in range(1 if planar else pixels):
+        at = 0
+        while at < length:
+            # Four at a time, until one falls outside the cleared cells.
+            i = 0
+            while at + 4 <= length and i % 4 == 0:
+                for i in range(1, 5):
+                    if not scatter_one(band, values[at], indices[at], 0 if planar else at, overwrites):
+                        i = 1
+                        break
+                    at += 1
+            if at == length:
+                break
+            if not scatter_one(band, values[at], indices[at], 0 if planar else at, overwrites):
+                if <uint64_t>indices[at] - <uint64_t>band.first < <uint64_t>band.count:
+                    clear_up_to(given, indices[at] - band.first + 1)
+                    band.cleared = given.cleared
+                    continue
+                # An index outside the band is in order only if the task of another band will see it.
+                if <uint64_t>indices[at] - <uint64_t>expected.first >= <uint64_t>expected.count and indices[at] != -1:
+                    scatter.status = BAD_INDEX
             at += 1
+        values, indices = values + length, indices + length
 
 
 cdef void scatter_pixels(
-    Scatter* scatter, Band band, const lane_t* values, const int64_t* indices, intp pixels, intp channels, intp first_pixel
+    Scatter* scatter, Band* band, const lane_t* values, const int64_t* indices, intp pixels, intp channels, Span expected
 ) noexcept nogil:
-    """Scatter whole pixels; a negative `first_pixel` vouches for the indices."""
-    if band.channels == 1:
-        scatter_loop(scatter, Band(band.cells, band.first, band.count, 1), values, indices, pixels, 1, first_pixel, scatter.overwrites)
+    if scatter.overwrites:
+        scatter_loop(scatter, band, values, indices, pixels, channels, expected, band.channels == 1, True)
+    elif band.channels == 1:
+        scatter_loop(scatter, band, values, indices, pixels, channels, expected, True, False)
     else:
-        scatter_loop(scatter, band, values, indices, pixels, channels, first_pixel, scatter.overwrites)
+        scatter_loop(scatter, band, values, indices, pixels, channels, expected, False, False)
+
+
+cdef inline Span cells_of_rows(const Scatter* scatter, intp first, intp count) noexcept nogil:
+    """Return the cells of a plane in the rows that some rows of windows span."""
+    cdef const Axis* axis = &scatter.job.axes[scatter.dim]
+    cdef Span rows = clipped(padded_range(axis, first, count), 0, axis.sources)
+    return Span(rows.first * scatter.row_cells, rows.count * scatter.row_cells, 1, 0)
 
 
 cdef void scatter_given(Scatter* scatter, Band band, const Box* windows, lane_t* converted) noexcept nogil:
     cdef const intp* stride = &scatter.job.target_stride[0]
-    cdef intp first = windows.start[scatter.dim] * stride[scatter.dim] // band.channels
-    cdef intp end = first + windows.size[scatter.dim] * stride[scatter.dim] // band.channels
-    cdef bint native = is_lane_type(scatter.values.type)
-    cdef intp plane, pixel, count, start, chunk = end - first if native else max(1, CHUNK // band.channels)
+    cdef intp first = windows.start[scatter.dim], end = first + windows.size[scatter.dim], row_size = stride[scatter.dim]
+    cdef bint native = is_lane_type(scatter.values.type), partial = scatter.bands > 1 and not scatter.anywhere
+    cdef intp plane, row, rows, start, done, count, chunk = max(1, CHUNK // row_size)
+    cdef intp piece = max(1, CHUNK // band.channels) * band.channels
+    cdef Span near, expected = Span(0, scatter.job.axes[scatter.dim].sources * scatter.row_cells, 1, 0)
     for plane in range(windows.start[OUTER], windows.start[OUTER] + windows.size[OUTER]):
-        pixel = first
-        while pixel < end:
-            count, start = min(chunk, end - pixel), plane * stride[OUTER] + pixel * band.channels
-            if not native:
-                read_lanes(&scatter.values, start, count * band.channels, converted)
-            scatter_pixels(
-                scatter, band, <const lane_t*>scatter.values.data + start if native else converted,
-                <const int64_t*>scatter.indices.data + start, count, band.channels, pixel,
-            )
-            pixel += count
+        row, band.cleared = first, 0
+        while row < end:
+            rows = min(chunk, end - row)
+            near = cells_of_rows(scatter, row, rows)
+            if partial:
+                # Rows that reach into another band go singly, so that each index is held to its own window.
+                if near.first < band.first or near.first + near.count > band.first + band.count:
+                    rows, near = 1, cells_of_rows(scatter, row, 1)
+                expected = near
+            clear_up_to(&band, near.first + near.count - band.first)
+            for done from 0 <= done < rows * row_size by piece:
+                start, count = plane * stride[OUTER] + row * row_size + done, min(piece, rows * row_size - done)
+                if not native:
+                    read_lanes(&scatter.values, start, count, converted)
+                scatter_pixels(
+                    scatter, &band, <const lane_t*>scatter.values.data + start if native else converted,
+                    <const int64_t*>scatter.indices.data + start, count // band.channels, band.channels, expected,
+                )
+            row += rows
+        clear_up_to(&band, band.count)
         band.cells += band.count * band.channels
 
 
@@ -93,7 +134,9 @@ cdef void scatter_found(Scatter* scatter, Worker* worker, Band band, const Box* 
     cdef lane_t* origin = band.cells
     cdef Box source, tile
     cdef intp number, plane, size
-    for number in range(count_tiles(windows, job.schedule.tile)):
+    memset(origin, 0, windows.size[OUTER] * band.count * band.channels * sizeof(lane_t))
+    band.cleared = band.count
+    for number in range(count_tiles(windows, job.schedule.tile) if volume(windows) else 0):
         tile = tile_at(windows, job.schedule.tile, number)
         source = footprint(job.axes, &tile)
         pool_pieces(worker, &source, &tile, values)
@@ -106,7 +149,8 @@ cdef void scatter_found(Scatter* scatter, Worker* worker, Band band, const Box* 
                 (tile.start[OUTER] - windows.start[OUTER] + plane) * band.count * band.channels
             )
             scatter_pixels(
-                scatter, band, values + plane * size, indices + plane * size, size // tile.size[CHANNEL], tile.size[CHANNEL], -1
+                scatter, &band, values + plane * size, indices + plane * size, size // tile.size[CHANNEL], tile.size[CHANNEL],
+                Span(0, INT64_MAX, 1, 0),
             )
 
 
@@ -156,10 +200,9 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
         start, size = windows.start[OUTER] * job.source_stride[OUTER] + first_row * row, windows.size[OUTER] * rows * row
         band.cells = <lane_t*>scatter.target.data + start if native else <lane_t*>(buffer + buffer_bytes(scatter))
         band.first, band.count, band.channels = first_row * row // channels, rows * row // channels, channels
-        memset(band.cells, 0, size * sizeof(lane_t))
         if scatter.indices.data != NULL:
             scatter_given(scatter, band, &windows, <lane_t*>buffer)
-        elif LANE_IS_FLOAT and volume(&windows):
+        elif LANE_IS_FLOAT:
             scatter_found(scatter, &worker, band, &windows, <int64_t*>buffer)
         if not native:
             write_lanes(&scatter.target, start, size, band.cells)
@@ -168,6 +211,7 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
 cdef int run_scatter(Scatter* scatter) except -1:
     cdef Job* job = scatter.job
     cdef Worker measured
+    cdef int threads
     cdef bint searches = scatter.indices.data == NULL
     cdef double work = 2.0 * scatter.target.size / LANES + 3.0 * scatter.values.size + searches * job.schedule.work
     scatter.dim = DEPTH
@@ -177,8 +221,11 @@ cdef int run_scatter(Scatter* scatter) except -1:
     cdef intp planes = job.axes[OUTER].sources, row_bytes = job.source_stride[scatter.dim] * sizeof(lane_t)
     # Windows that straddle two bands are visited twice.
     cdef intp shared = widest_range(axis, 1) if searches else widest_range(axis, 2) - 2 * axis.stride
-    if scatter.anywhere:
-        scatter.band = ceil_div(axis.sources, ceil_div(threads_for(work), planes))
+    scatter.row_cells = job.source_stride[scatter.dim] // job.axes[CHANNEL].sources
+    if scatter.anywhere or (not searches and is_lane_type(scatter.target.type)):
+        # Values arrive in the same order however the plane is cut, so here the thread count may decide.
+        threads = threads_for(work)
+        scatter.band = ceil_div(axis.sources, 1 if planes >= 4 * threads or planes % threads == 0 else threads)
     else:
         scatter.band = min(axis.sources, round_up(max(1, BAND_BYTES // row_bytes, 4 * shared), axis.stride if searches else 1))
     scatter.bands = ceil_div(axis.sources, scatter.band)

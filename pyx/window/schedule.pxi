@@ -50,6 +50,11 @@ cdef void choose_margins(Job* job) noexcept nogil:
     schedule.stuffs = schedule.stuffs and schedule.margins
 
 
+cdef inline bint widens(const Job* job) noexcept nogil:
+    """Tell whether the width goes first, while the rows are still few."""
+    return job.schedule.stuffs or (job.axes[WIDTH].targets > job.axes[WIDTH].sources and not job.schedule.margins)
+
+
 cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept nogil:
     """Tell whether one pass over whole windows beats folding the rows of a window first."""
     cdef const Axis* axis = &job.axes[WIDTH]
@@ -57,7 +62,7 @@ cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept
     cdef double per_tap = loads_per_tap(axis, channels, not has_second(job.rule))
     cdef double direct = vertical_taps * taps * per_tap
     cdef double separate = (vertical_taps + 1.5) * ceil_div(axis.sources * channels, LANES) + taps * per_tap + 2
-    if job.schedule.doubles or job.schedule.scanned_dims or (vertical and job.schedule.stuffs):
+    if job.schedule.doubles or job.schedule.scanned_dims or (vertical and widens(job) and channels < LANES):
         return False
     if job.schedule.margins and not job.schedule.stuffs:
         direct += edge_windows(axis) * (vertical_taps * taps + 4)
@@ -66,6 +71,22 @@ cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept
     if job.rule == SAMPLE:
         return direct <= vertical_taps * taps * per_tap + 2.5 * ceil_div(axis.sources * channels, LANES) + 2
     return vertical_taps * taps <= MOST_TAPS and direct <= separate
+
+
+cdef bint suits_columns(const Job* job) noexcept nogil:
+    cdef const Axis* height = &job.axes[HEIGHT]
+    cdef const Axis* width = &job.axes[WIDTH]
+    cdef intp channels = job.axes[CHANNEL].sources
+    return (
+        not has_second(job.rule) and overlaps(height) and overlaps(width) and height.stride <= 2
+        and (width.stride == 1 or (width.stride == 2 and channels == 1))
+        and max(width.kernel, height.kernel) <= WIDEST_COLUMN_WINDOW and extent(height) <= 2 * WIDEST_COLUMN_WINDOW
+        and extent(width) * channels * <intp>sizeof(lane_t) <= SOFT_BYTES // 2
+        and (
+            rolling_size(height, width) == 3
+            or width.sources * channels <= (64 if max(width.kernel, height.kernel) <= 5 else 8) * LANES
+        )
+    )
 
 
 cdef inline void add_pass(Schedule* schedule, int dims) noexcept nogil:
@@ -83,6 +104,13 @@ cdef void choose_passes(Job* job) noexcept nogil:
         vertical |= (not is_unpooled(axis)) << dim
         if not has_second(job.rule) and overlaps(axis) and axis.dilation == 1 and most_taps(axis) >= 6 + 4 * axis.stride:
             schedule.scanned_dims |= 1 << dim
+    if suits_columns(job):
+        schedule.columns = True
+        schedule.scanned_dims &= 1 << DEPTH
+        if vertical & 1 << DEPTH:
+            add_pass(schedule, 1 << DEPTH)
+        add_pass(schedule, 1 << HEIGHT | 1 << WIDTH)
+        return
     choose_margins(job)
     if is_direct(job, vertical, deep * tall) or (job.rule == SAMPLE and not schedule.margins):
         schedule.margins = schedule.stuffs
@@ -91,12 +119,15 @@ cdef void choose_passes(Job* job) noexcept nogil:
         add_pass(schedule, 0)
         add_pass(schedule, vertical | width)
     else:
+        if widens(job):
+            add_pass(schedule, width)
+            width = 0
         if vertical == 1 << DEPTH | 1 << HEIGHT and (
             schedule.scanned_dims or deep * tall > min(<double>MOST_TAPS, (deep + 1.5) * job.axes[HEIGHT].stride + tall)
         ):
             add_pass(schedule, 1 << DEPTH)
             vertical = 1 << HEIGHT
-        if vertical or not schedule.stuffs:
+        if vertical or width:
             add_pass(schedule, vertical)
         if width:
             add_pass(schedule, width)
@@ -120,7 +151,7 @@ cdef void choose_reach(Job* job) noexcept nogil:
 
 
 cdef inline bint can_split(const Job* job, int dim) noexcept nogil:
-    return job.rule != SAMPLE and not (dim == WIDTH and job.schedule.margins)
+    return job.rule != SAMPLE and not (dim == WIDTH and job.schedule.margins) and not (dim > DEPTH and job.schedule.columns)
 
 
 cdef inline intp held(const Job* job, int dim) noexcept nogil:
@@ -138,7 +169,7 @@ cdef double size_scratch(Job* job) noexcept nogil:
     cdef Schedule* schedule = &job.schedule
     cdef const intp* tile = schedule.tile
     cdef Axis axis = last_axis(job)
-    cdef double sources = 1, targets = 1, work = 0, rows, depth = held(job, DEPTH), height = held(job, HEIGHT)
+    cdef double sources = 1, targets = 1, work, depth = held(job, DEPTH), height = held(job, HEIGHT)
     cdef double pitch = LANES + <double>tile[CHANNEL] * (widest_range(&axis, tile[WIDTH]) if schedule.margins else held(job, WIDTH))
     cdef int dim, number
     schedule.levels = 1
@@ -146,19 +177,22 @@ cdef double size_scratch(Job* job) noexcept nogil:
         sources *= held(job, dim)
         targets *= tile[dim]
         schedule.levels += halvings(min(widest_range(&job.axes[dim], tile[dim]), job.axes[dim].sources), schedule.reach[dim])
-    for number in range(schedule.passes - 1 + schedule.stuffs):
+    work = tile[OUTER] * depth * height * pitch * schedule.stuffs
+    for number in range(schedule.passes - 1):
         depth = tile[DEPTH] if schedule.pass_dims[number] >> DEPTH & 1 else depth
         height = tile[HEIGHT] if schedule.pass_dims[number] >> HEIGHT & 1 else height
-        rows = tile[OUTER] * depth * height
-        work = max(work, rows * pitch)
+        pitch = max(pitch, LANES + <double>tile[CHANNEL] * tile[WIDTH]) if schedule.pass_dims[number] >> WIDTH else pitch
+        work = max(work, tile[OUTER] * depth * height * pitch)
     cdef bint finishes = schedule.finishes or schedule.levels > 1
     schedule.staged_size = padded_size(sources * schedule.stages)
     schedule.work_size = padded_size(work + pitch * (schedule.margins and not schedule.stuffs))
     schedule.result_size = padded_size(targets * finishes)
     schedule.doubling_size = padded_size(max(pitch, DOUBLING_BLOCK // sizeof(lane_t)) * schedule.doubles)
+    schedule.column_size = LANES * widest_range(&job.axes[HEIGHT], tile[HEIGHT]) * schedule.columns
+    schedule.masks_size = round_up(tile[WIDTH] * tile[CHANNEL], LANES) * (axis.kernel + 1) * schedule.columns
     # Tiles that need no scratch are still cut, to make tasks for the threads.
     return sizeof(lane_t) * max(
-        job.planes * max(work, sources * schedule.stages / 2, targets * finishes), sources / 16, targets / 8
+        job.planes * max(work, sources * schedule.stages / 2, targets * finishes), sources / 16 * TUNE[2] / SOFT_BYTES, targets / 8 * TUNE[2] / SOFT_BYTES
     )
 
 
@@ -174,8 +208,8 @@ cdef bint shrink(Job* job, bint channels_first) noexcept nogil:
     cdef Schedule* schedule = &job.schedule
     cdef intp size, largest = 1
     cdef int dim, chosen = CHANNEL
-    cdef bint in_scratch, splits
-    if not (channels_first and schedule.tile[CHANNEL] >= 2 * LANES):
+    cdef bint in_scratch, splits, cuts_channels = schedule.tile[CHANNEL] >= 2 * LANES and not schedule.columns
+    if not (channels_first and cuts_channels and schedule.tile[CHANNEL] * sizeof(lane_t) >= TUNE[3]):
         for dim in range(DEPTH, CHANNEL):
             in_scratch = schedule.stages or not schedule.pass_dims[0] >> dim & 1
             size = held(job, dim) if in_scratch and can_split(job, dim) else schedule.tile[dim]
@@ -184,7 +218,7 @@ cdef bint shrink(Job* job, bint channels_first) noexcept nogil:
             if size > largest:
                 largest, chosen = size, dim
     if chosen == CHANNEL:
-        if schedule.tile[CHANNEL] < 2 * LANES:
+        if not cuts_channels:
             return False
         schedule.tile[CHANNEL] = round_up(schedule.tile[CHANNEL] // 2, LANES)
         return True
@@ -207,7 +241,7 @@ cdef bint grow(Job* job, int dim) noexcept nogil:
         return size[0] == targets
     size[0] = too_long - 1
     while fits + 1 + fits // 8 < too_long:
-        if size_scratch(job) <= SOFT_BYTES:
+        if size_scratch(job) <= TUNE[2]:
             fits = size[0]
         else:
             too_long = size[0]
@@ -231,11 +265,19 @@ cdef void choose_tile(Job* job) noexcept nogil:
                 wanted = axis.kernel // axis.stride + 1
             if schedule.stages or not schedule.pass_dims[0] >> dim & 1:
                 wanted = max(wanted, 8 * (extent(axis) - axis.stride) // axis.stride)
+            if schedule.columns and dim == HEIGHT:
+                wanted = band_height(axis, job.axes[WIDTH].sources * job.axes[CHANNEL].sources)
+            elif schedule.columns and dim == WIDTH:
+                wanted = max(wanted, 8 * (extent(axis) - axis.stride), SOFT_BYTES // <intp>sizeof(lane_t) // job.axes[CHANNEL].sources)
+        elif axis.kind == SPREADING and (schedule.stages or not schedule.pass_dims[0] >> dim & 1):
+            wanted = axis.stride * (1 + 4 * (extent(axis) > axis.stride) * extent(axis) // axis.stride) if axis.stride <= MOST_PHASES else 1
+        if dim == WIDTH and schedule.scanned_dims:
+            wanted = max(wanted, TUNE[1] * LANES // job.axes[CHANNEL].sources)
         schedule.tile[dim] = ceil_div(axis.targets, max(1, axis.targets // wanted))
         wasteful = wasteful or wanted > 1
     wanted = job.axes[CHANNEL].targets
     schedule.tile[CHANNEL] = min(wanted, round_up(ceil_div(wanted, ceil_div(wanted * <intp>sizeof(lane_t), SOFT_BYTES)), LANES))
-    cdef double limit = HARD_BYTES // (4 if schedule.stages else 1) if wasteful else 2 * SOFT_BYTES
+    cdef double limit = HARD_BYTES // (TUNE[4] if schedule.stages else 1) if wasteful else 2 * TUNE[2]
     while scratch_weight(job) > limit and shrink(job, wasteful):
         pass
     if schedule.tile[CHANNEL] == wanted:
@@ -250,7 +292,7 @@ cdef inline double scratch_weight(Job* job) noexcept nogil:
     cdef const Schedule* schedule = &job.schedule
     size_scratch(job)
     return <double>sizeof(lane_t) * job.planes * max(
-        schedule.work_size * (2 if schedule.passes + schedule.stuffs > 2 else 1), schedule.staged_size // 2,
+        schedule.work_size * (2 if schedule.passes > 2 or schedule.stuffs else 1), schedule.staged_size // 2,
         schedule.result_size * (2 + schedule.levels // 2),
     )
 
@@ -276,22 +318,43 @@ cdef void estimate_work(Job* job) noexcept nogil:
     for dim in range(DIMS):
         sources *= min(<double>job.axes[dim].sources, <double>job.axes[dim].targets * most_taps(&job.axes[dim]))
     schedule.work = (sources * (1 + 3 * schedule.stages) + volume(&everything) * (2 + taps * job.planes / 2)) / LANES
-    schedule.slices = SLICES if schedule.levels > 3 and count_tiles(&everything, schedule.tile) < SLICES else 1
+    schedule.tiles = count_tiles(&everything, schedule.tile)
+    schedule.slices = SLICES if schedule.levels > 3 and schedule.tiles < SLICES else 1
+
+
+cdef bint can_skip(const Job* job, Type source) noexcept nogil:
+    cdef const Axis* width = &job.axes[WIDTH]
+    return (
+        not job.backward and job.formula == PLAIN and not has_second(job.rule) and (job.counts or not job.averages)
+        and not (job.averages and job.divisor) and (is_lane_type(source) or widens_on_load(source))
+        and LANES <= job.axes[CHANNEL].sources <= SOFT_BYTES and width.targets == 1 and width.kernel == width.sources
+        and width.dilation == 1 and width.before == 0 and is_unpooled(&job.axes[DEPTH]) and is_unpooled(&job.axes[HEIGHT])
+        and job.axes[DEPTH].sources == 1 == job.axes[HEIGHT].sources
+    )
 
 
 cdef void make_schedule(Job* job, Type source, Type target) noexcept nogil:
     cdef Schedule* schedule = &job.schedule
+    cdef Worker measured
     cdef bint own_divisors = job.averages and job.divisor == 0
     cdef bint loads = is_lane_type(source) or (widens_on_load(source) and not has_second(job.rule))
-    if job.backward:
-        schedule.stages = not loads or job.formula != PLAIN or own_divisors
+    if schedule.skips:
+        schedule.stages = False
+    elif job.backward:
+        schedule.stages = not loads or job.formula != PLAIN or own_divisors or divides_first(job)
     else:
         schedule.stages = not loads or job.masked or job.formula == LP or job.formula == WIDE_MEAN
     schedule.finishes = (
-        not is_lane_type(target) or job.formula != PLAIN or job.planes > 1
+        not is_lane_type(target) or job.formula != PLAIN or job.planes > 1 or schedule.skips
         or (job.masked if job.backward else own_divisors)
     )
     choose_passes(job)
+    if schedule.columns and schedule.passes == 1 and not is_lane_type(source):
+        schedule.stages = True
     choose_reach(job)
     choose_tile(job)
+    if schedule.skips:
+        schedule.tile[OUTER], schedule.tile[CHANNEL] = 1, job.axes[CHANNEL].targets
+        size_scratch(job)
     estimate_work(job)
+    schedule.scratch_bytes = lay_out(&measured, job, NULL)

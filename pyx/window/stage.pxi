@@ -3,22 +3,12 @@
 
 
 cdef inline lane_t two_to(int exponent) noexcept nogil:
-    return first_lane(two_to_integer(splat(exponent)))
+    return first_lane(two_to_rounded(splat(exponent) + rounder()))
 
 
 cdef inline lane_t smallest_term() noexcept nogil:
     """Return what a nonzero power is raised to, so that only a window of zeros sums to zero."""
     return two_to(4 - EXPONENT_BIAS)
-
-
-cdef inline Vec sized_power(Vec size, double p, Exponent exponent) noexcept nogil:
-    if p == 2:
-        return size * size
-    if p == 3:
-        return size * size * size
-    if p == 0.5:
-        return square_root(size)
-    return size if p == 1 else power(size, exponent)
 
 
 cdef void flip_sign_bits(lane_t* values, intp count) noexcept nogil:
@@ -46,13 +36,38 @@ cdef void hide_invalid(
         store(marks + i, choose(valid, yes, no))
 
 
-cdef void raise_to_power(lane_t* values, intp count, double p) noexcept nogil:
-    cdef Exponent exponent = split_exponent(p)
-    cdef Vec size, floor = splat(smallest_term() if p != 1 else <lane_t>0)
+cdef inline void raise_to_small_power(const lane_t* cells, lane_t* terms, intp count, int p) noexcept nogil:
+    cdef Vec x, floor = splat(smallest_term())
     cdef intp i
     for i from 0 <= i < count by LANES:
-        size = absolute(load(values + i))
-        store(values + i, zero_unless(unequal(size, splat(0)), larger(floor, sized_power(size, p, exponent))))
+        x = load_once(cells + i)
+        store(terms + i, zero_unless(unequal(x, splat(0)), larger(floor, x * x if p == 2 else absolute(x) * x * x)))
+
+
+cdef void raise_to_power(const lane_t* cells, lane_t* terms, intp count, double p) noexcept nogil:
+    """Write the terms of an Lp sum for whole vectors of `cells`, which lie elsewhere."""
+    cdef Vec floor = splat(smallest_term())
+    cdef intp i
+    if p == 2:
+        raise_to_small_power(cells, terms, count, 2)
+    elif p == 3:
+        raise_to_small_power(cells, terms, count, 3)
+    else:
+        raise_sizes(cells, terms, count, p)
+        for i from 0 <= i < count * (p > 1) by LANES:
+            store(terms + i, zero_unless(unequal(load(cells + i), splat(0)), larger(floor, load(terms + i))))
+
+
+cdef void read_powers(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    """Raise a stretch straight from the array, but for a tail too short to load whole."""
+    cdef const Job* job = <const Job*>operand
+    cdef lane_t[LANES] tail
+    cdef intp whole = count if start + count + LANES <= job.source.size else count // LANES * LANES
+    raise_to_power(<const lane_t*>job.source.data + start, row, whole, job.p)
+    if whole < count:
+        store(tail, splat(0))
+        read_lanes(&job.source, start + whole, count - whole, tail)
+        raise_to_power(tail, row + whole, LANES, job.p)
 
 
 cdef void split_halves(lane_t* low, lane_t* high, intp count, bint is_signed) noexcept nogil:
@@ -60,6 +75,18 @@ cdef void split_halves(lane_t* low, lane_t* high, intp count, bint is_signed) no
     for i in range(count):
         high[i] = <lane_t>(<int64_t>low[i] >> 32 if is_signed else <int64_t>(<uint64_t>low[i] >> 32))
         low[i] = <lane_t><uint32_t>low[i]
+
+
+cdef void scale_tile(lane_t* values, intp count, Scaling scaling) noexcept nogil:
+    cdef intp i
+    if scaling.kind != UNSCALED:
+        for i from 0 <= i < count by LANES:
+            store(values + i, scaled(load(values + i), scaling))
+
+
+cdef inline bint divides_first(const Job* job) noexcept nogil:
+    """Tell whether a shared divisor is best applied to the gradients, which are fewer than the cells."""
+    return job.backward and job.source_stride[OUTER] < job.target_stride[OUTER] // 2 and scaling_of(job).kind == DIVIDE
 
 
 cdef void divide_tile(Worker* worker, const Box* box, lane_t* values, lane_t* counts) noexcept nogil:
@@ -70,16 +97,15 @@ cdef void divide_tile(Worker* worker, const Box* box, lane_t* values, lane_t* co
         store(values + i, load(values + i) / larger(load(divisors + i), splat(1)))
 
 
-cdef void weigh_lp_gradient(lane_t* gradient, const lane_t* pooled, intp count, double p) noexcept nogil:
+cdef void weigh_lp_gradient(lane_t* gradient, const lane_t* pooled, lane_t* factors, intp count, double p) noexcept nogil:
     """Divide by pooled ** (p - 1). NaN marks factors so extreme that the cells must be done carefully."""
-    cdef Exponent exponent = split_exponent(p - 1)
-    cdef Vec norm, factor, least = splat(two_to(-EXPONENT_BIAS // 3)), most = splat(two_to(EXPONENT_BIAS // 3))
+    cdef Vec factor, least = splat(two_to(-EXPONENT_BIAS // 3)), most = splat(two_to(EXPONENT_BIAS // 3))
     cdef intp i
+    raise_sizes(pooled, factors, count, p - 1)
     for i from 0 <= i < count by LANES:
-        norm = load(pooled + i)
-        factor = sized_power(norm, p - 1, exponent)
+        factor = load(factors + i)
         factor = nan_where(~(less(least, factor) & less(factor, most)), load(gradient + i) / factor)
-        store(gradient + i, zero_unless(unequal(norm, splat(0)), factor))
+        store(gradient + i, zero_unless(unequal(load(pooled + i), splat(0)), factor))
 
 
 cdef void weigh_weighted_gradient(lane_t* gradient, lane_t* pooled, const lane_t* totals, intp count) noexcept nogil:
@@ -101,10 +127,12 @@ cdef void stage_gradient(Worker* worker, const Box* box, lane_t* gradient, intp 
         read_tile(&job.pooled, job.source_stride, box, gradient + plane)
     if job.averages and job.divisor == 0:
         divide_tile(worker, box, gradient, totals)
+    elif divides_first(job):
+        scale_tile(gradient, volume(box), worker.scaling)
     if job.formula == WEIGHTED:
         weigh_weighted_gradient(gradient, gradient + plane, totals, volume(box))
     elif job.formula == LP and job.p != 1:
-        weigh_lp_gradient(gradient, gradient + plane, volume(box), job.p)
+        weigh_lp_gradient(gradient, gradient + plane, gradient + 3 * plane, volume(box), job.p)
 
 
 cdef View stage(Worker* worker, const Box* box) noexcept nogil:
@@ -116,19 +144,27 @@ cdef View stage(Worker* worker, const Box* box) noexcept nogil:
     cdef View result = scratch_view(values, box, 0, 1 if locates and not job.masked else job.planes, plane)
     if count == 0:
         return result
+    if uses_half_keys(job):
+        walk(read_half_keys, job, job.source_stride, box, values)
+        return result
+    if LANE_IS_FLOAT and job.formula == LP and not job.backward:
+        if is_lane_type(job.source.type) and not job.masked:
+            walk(read_powers, job, job.source_stride, box, values)
+            return result
+        values += 2 * plane
     read_tile(&job.source, job.source_stride, box, values)
     if LANE_IS_FLOAT and job.backward:
         stage_gradient(worker, box, values, plane)
         return result
     if job.masked:
         hide_invalid(
-            job, box, job.source_stride, values, values + max(1, job.planes - 1) * plane,
+            job, box, job.source_stride, values, worker.staged + max(1, job.planes - 1) * plane,
             <lane_t>(-1 if job.rule == MIN or job.rule == ARGMIN else 0) if job.flips_sign_bit else neutral(job.rule),
             splat(0 if locates else 1), splat(nowhere() if locates else neutral(job.rule)),
         )
     if LANE_IS_FLOAT:
         if job.formula == LP:
-            raise_to_power(values, count, job.p)
+            raise_to_power(values, worker.staged, count, job.p)
     elif job.flips_sign_bit:
         flip_sign_bits(values, count)
     elif LANE_BITS == 64 and job.formula == WIDE_MEAN:

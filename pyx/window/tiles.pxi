@@ -41,6 +41,8 @@ cdef void run_pass(Worker* worker, const Pass* step, int dims) noexcept nogil:
         return
     if dims & job.schedule.scanned_dims:
         scan_axis(step, &job.axes[dim], dim)
+    elif dims >> WIDTH and job.schedule.columns:
+        fold_columns(worker, step)
     elif dims >> WIDTH and (job.schedule.doubles or job.schedule.stuffs):
         axes[WIDTH] = last_axis(job)
         if job.schedule.doubles:
@@ -103,28 +105,51 @@ cdef void pass_to_scratch(Worker* worker, Pass* step, int dims, const Box* targe
     step.source, step.source_box = rows, box
 
 
+cdef void pool_valid_pixels(Worker* worker, const Box* source, const View* result) noexcept nogil:
+    """Fold part of one global window, with a tap for each pixel that the mask leaves; the others are never read."""
+    cdef const Job* job = worker.job
+    cdef View cells = array_view(&job.source, job.source_stride, source)
+    cdef lane_t* valid = worker.codes
+    cdef Fold fold
+    cdef intp pixel, count = 0
+    read_mask(job.mask, source.start[OUTER] * job.axes[WIDTH].sources + source.start[WIDTH], source.size[WIDTH], valid)
+    for pixel in range(source.size[WIDTH]):
+        worker.offsets[count] = pixel * cells.stride[WIDTH]
+        count += valid[pixel] != 0
+    fold.source, fold.target, fold.length = cells.data, <lane_t*>result.data, source.size[CHANNEL]
+    fold.rows = fold.sheets = Loop(1, 0, 0)
+    fold.mode, fold.scaling, fold.prefetches = DENSE, unscaled(), False
+    fold.taps.count, fold.taps.offsets = count, worker.offsets
+    run_fold(job.rule, cells.type, &fold)
+    if job.counts:
+        fill(fold.target + result.plane, fold.length, <lane_t>count)
+
+
 cdef void pool_piece(Worker* worker, const Box* source, const Box* target, const View* result) noexcept nogil:
     """Fold the part of each target's window that lies in the source box."""
     cdef const Job* job = worker.job
     cdef const Schedule* schedule = &job.schedule
     cdef int number, last = schedule.passes - 1
     cdef Pass step
+    if schedule.skips:
+        pool_valid_pixels(worker, source, result)
+        return
     step.source = stage(worker, source) if schedule.stages else array_view(&job.source, job.source_stride, source)
-    step.source_box, step.scaling, step.sparse = source[0], Scaling(UNSCALED, 0), False
+    step.source_box, step.scaling, step.sparse = source[0], unscaled(), False
     step.seeds, step.seed_offsets = 1, &NO_OFFSET[0]
     step.rule = SUM if job.rule == SAMPLE else job.rule
+    if schedule.stuffs:
+        stuff(worker, &step, target, worker.work[1])
     for number in range(last):
         pass_to_scratch(
             worker, &step, schedule.pass_dims[number], target, worker.work[number % 2],
             schedule.margins and not schedule.stuffs and number == last - 1,
         )
         step.rule = merging_rule(job.rule)
-    if schedule.stuffs:
-        stuff(worker, &step, target, worker.work[last % 2])
     if job.rule == SAMPLE:
         step.rule = SAMPLE
     if scales_in_pass(job):
-        step.scaling = scaling_of(job)
+        step.scaling = worker.scaling
     step.target, step.target_box = result[0], target[0]
     run_pass(worker, &step, schedule.pass_dims[last])
 

@@ -42,6 +42,34 @@ cdef inline void write_tile(const Array* array, const intp* stride, const Box* b
         walk(write_stretch, array, stride, box, tile)
 
 
+cdef inline uint16_t nan_shift(const Job* job) noexcept nogil:
+    cdef uint16_t nans_of_one_sign = 1023 if job.source.type == FLOAT16 else 127
+    return nans_of_one_sign if job.rule == MIN else <uint16_t>-nans_of_one_sign
+
+
+cdef void read_half_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    """Map half floats to integers in the same order, rotated so that every NaN wins and infinity is neutral."""
+    cdef const int16_t* source = <const int16_t*>(<const Job*>operand).source.data + start
+    cdef uint16_t shift = nan_shift(<const Job*>operand)
+    cdef intp i
+    for i in range(count):
+        row[i] = <lane_t><uint16_t>((source[i] ^ (source[i] >> 15 | 0x8000)) + shift)
+
+
+cdef void write_half_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    cdef int16_t* target = <int16_t*>(<const Job*>operand).target.data + start
+    cdef uint16_t shift = nan_shift(<const Job*>operand)
+    cdef int16_t key
+    cdef intp i
+    for i in range(count):
+        key = <int16_t>(<uint16_t>row[i] - shift)
+        target[i] = <int16_t>(key ^ (~key >> 15 | 0x8000))
+
+
+cdef inline bint uses_half_keys(const Job* job) noexcept nogil:
+    return LANE_BITS == 16 and job.source.type >= FLOAT16
+
+
 cdef inline void flag_nonzero(MaskElement bits, const char* first, intp stride, intp count, lane_t* row) noexcept nogil:
     cdef MaskElement element = 0
     cdef intp i

@@ -1,0 +1,223 @@
+"""The forward and backward call that all region operators share."""
+
+from collections.abc import Sequence
+from copy import copy
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pooling import _kernels
+from pooling._arrays import (
+    FLOAT64,
+    INT64,
+    Array,
+    DType,
+    Form,
+    Shape,
+    array_or_shape,
+    as_array,
+    bad_index,
+    deliver,
+    element_type,
+    float_type,
+    index_operand,
+)
+from pooling._checks import frozen, integer, per_axis, real
+from pooling._layout import memory_order, parse_layout
+
+MOST_SAMPLES = 256
+MOST_BINS = 2**16
+_POOLED_SHAPE = "the shape of the forward result"
+
+
+class Settings(NamedTuple):
+    """How an operator cuts a box into bins and reduces each; the kernel reads these fields."""
+
+    kind: str
+    bins: tuple[int, int]
+    reducer: str = "avg"
+    groups: tuple[int, int] = (1, 1)
+    samples: int = 0
+    aligned: bool = False
+    end_inclusive: bool = False
+    rounds_down: bool = False
+    offset_scale: float = 0.0
+    empty: float = 0.0
+
+
+def pair(name: str, value: Any) -> tuple[int, int]:
+    """Return a height and a width."""
+    height, width = per_axis(name, value if type(value) is int else frozen(name, value), 2)
+    return integer(name, height, 1, MOST_BINS), integer(name, width, 1, MOST_BINS)
+
+
+def scale(name: str, value: Any, least: float = 1e-9) -> float:
+    """Return a factor small enough that float32 coordinates stay finite."""
+    number = real(name, value)
+    if not least <= number <= 1e9:
+        raise ValueError(f"{name} must be from {least:g} to 1e9, got {number}")
+    return number
+
+
+@lru_cache(maxsize=64)
+def _axes(layout: str, ndim: int) -> tuple[int, int, int, int]:
+    if ndim == 4:
+        spatial, batch, channel = parse_layout(layout, ndim)
+        if batch is not None and channel is not None and ("HW" in layout.upper() or "01" in layout):
+            return batch, channel, spatial[0], spatial[1]
+    raise ValueError(
+        f"region operators take a 4-D map with axes N, C, H and W, got {ndim} axes and layout={layout!r}; "
+        "use 'NCHW', 'NHWC' or 'c01b', and x[None] for a single image"
+    )
+
+
+class Maps:
+    """The feature maps of a call, one for each pyramid level. In backward, shapes may stand in for arrays."""
+
+    def __init__(self, features: Sequence[Any], layout: Any, scales: Sequence[float], needs_values: bool = True) -> None:
+        name = "x" if len(features) == 1 else "features"
+        given = [array_or_shape(name, x) for x in features]
+        self.shapes, self.scales = [shape for _, shape in given], scales
+        if type(layout) is not str:
+            parse_layout(layout, 4)
+        self.axes = batch, channel, row, column = _axes(layout, len(self.shapes[0]))
+        self.images, self.channels = self.shapes[0][batch], self.shapes[0][channel]
+        for x, shape in given:
+            if x is None and needs_values:
+                raise TypeError(f"{name} is the shape {shape}, but this result depends on values; pass the array")
+            if len(shape) != 4 or (shape[batch], shape[channel]) != (self.images, self.channels):
+                raise ValueError(f"features has shapes {self.shapes}; all levels must have the same batch and channels")
+            if not shape[row] * shape[column]:
+                raise ValueError(f"{name} has shape {shape}, with an empty spatial axis; only N and C may be empty")
+        self.model = given[0][0]
+        self.arrays = [_readable(name, x) for x, _ in given if x is not None and needs_values]
+        if len({x.dtype for x in self.arrays}) > 1:
+            raise TypeError(f"features has dtypes {[x.dtype.name for x in self.arrays]}; give all levels the same one")
+
+    def shapes_only(self) -> "Maps":
+        """Return the same maps for a kernel that must not read their values."""
+        bare = copy(self)
+        bare.arrays = []
+        return bare
+
+    def order(self, model: Array) -> tuple[int, ...] | None:
+        """Return the memory order of results: that of the first map, or of `model` if only shapes were given."""
+        model = model if self.model is None else self.model
+        if model.flags.c_contiguous or model.ndim != 4:
+            return None
+        return memory_order(model.shape, model.strides, model.itemsize, range(self.axes[2], self.axes[3] + 1), True)
+
+    def pooled_shape(self, settings: Settings, boxes: int) -> Shape:
+        """Return the shape of the forward result."""
+        groups = settings.groups[0] * settings.groups[1]
+        if self.channels % groups:
+            raise ValueError(
+                f"x has {self.channels} channels, which {settings.groups[0]}x{settings.groups[1]} groups do not divide; "
+                "give it one channel for each output channel and group, or change output_size or group_size"
+            )
+        sizes = dict(zip(self.axes, (boxes, self.channels // groups, *settings.bins), strict=True))
+        return sizes[0], sizes[1], sizes[2], sizes[3]
+
+    def planar(self, array: Array | None) -> Array | None:
+        """View an array in the caller's layout as (N, C, H, W)."""
+        return None if array is None else array.transpose(self.axes)
+
+
+def _readable(name: str, x: Array) -> Array:
+    """Return x as it is, whatever its strides, unless it is unaligned or byte-swapped."""
+    dtype = element_type(name, x.dtype)
+    return x if x.flags.aligned and x.dtype.isnative else x.astype(dtype)
+
+
+class Boxes(NamedTuple):
+    """Checked rows, each box's pyramid level, and each bin's offsets."""
+
+    rows: Array
+    levels: Array | None = None
+    offsets: Array | None = None
+
+
+def _run(
+    direction: str,
+    settings: Settings,
+    maps: Maps,
+    boxes: Boxes,
+    pooled: Array,
+    indices: Array | None = None,
+    gradients: Sequence[Array] = (),
+    new_slopes: Any = None,
+) -> Any:
+    levels, long_sums, cells = [], False, 0
+    for number, (shape, spatial_scale) in enumerate(zip(maps.shapes, maps.scales, strict=True)):
+        height, width = shape[maps.axes[2]], shape[maps.axes[3]]
+        x = maps.planar(maps.arrays[number]) if maps.arrays else None
+        levels.append((x, maps.planar(gradients[number]) if gradients else None, height, width, spatial_scale))
+        long_sums |= max(height, width) > 2048 or height // settings.bins[0] + width // settings.bins[1] > 256
+        cells = max(cells, (height + 2) * (width + 2))
+    single = float_type((pooled if maps.model is None else maps.model).dtype).itemsize < 8
+    # float32 lanes would let the sums of huge bins drift, and could not count the cells of a huge map.
+    if settings.reducer == "avg":
+        precise = long_sums and not settings.samples and settings.kind in ("align", "rfcn", "torchvision")
+    else:
+        precise = cells >= 2**24 // (1 if settings.reducer == "cell" else 16)
+    narrow = single and not precise and float_type(pooled.dtype) != FLOAT64
+    return _kernels.load("region", "float32" if narrow else "float64").pool(
+        direction, settings, single, levels, *boxes, maps.planar(pooled), maps.planar(indices), new_slopes
+    )
+
+
+def forward(settings: Settings, maps: Maps, boxes: Boxes, out: Any, locates: bool = False) -> Any:
+    """Pool each box."""
+    x = maps.arrays[0]
+    form = Form(maps.pooled_shape(settings, len(boxes.rows)), float_type(x.dtype), maps.order(x))
+    result = form.target(out, *maps.arrays, *boxes)
+    indices = form.with_type(INT64).empty() if locates else None
+    if form.size:
+        _run("forward", settings, maps, boxes, result, indices)
+        padding = boxes.rows[:, 0] < 0
+        if padding.any():
+            result.transpose(maps.axes)[padding] = 0
+            if indices is not None:
+                indices.transpose(maps.axes)[padding] = -1
+    result = deliver(result, out)
+    return result if indices is None else (result, indices)
+
+
+def gradient_operand(settings: Settings, maps: Maps, boxes: Boxes, grad: Any) -> tuple[Array, Form]:
+    """Return `grad` as a dense array, and its form."""
+    grad = as_array("grad", grad)
+    order = memory_order(grad.shape, grad.strides, grad.itemsize, range(maps.axes[2], maps.axes[3] + 1), True) if grad.ndim == 4 else None
+    form = Form(maps.pooled_shape(settings, len(boxes.rows)), element_type("grad", grad.dtype), order)
+    return form.operand("grad", grad, _POOLED_SHAPE), form
+
+
+def backward(settings: Settings, maps: Maps, boxes: Boxes, grad: Any, outs: Sequence[Any], indices: Any = None) -> list[Array]:
+    """Return the gradient of each map."""
+    grad, form = gradient_operand(settings, maps, boxes, grad)
+    if indices is not None:
+        indices = index_operand(indices, form.with_type(INT64), _POOLED_SHAPE)
+    dtype: DType = float_type(grad.dtype)
+    results = []
+    for shape, out in zip(maps.shapes, outs, strict=True):
+        target = Form(shape, dtype, maps.order(grad))
+        # An error may still come from a later level's `out`, or from an index.
+        if out is not None and target.accepts(out, grad, *maps.arrays, *boxes) and indices is None and len(outs) == 1:
+            out[...] = 0
+            results.append(out)
+        else:
+            results.append(target.zeros())
+    if form.size and maps.images and not _run("backward", settings, maps, boxes, grad, indices, results):
+        indices = np.where(boxes.rows[:, 0].reshape([-1 if axis == maps.axes[0] else 1 for axis in range(4)]) < 0, -1, indices)
+        raise bad_index(indices, shape[maps.axes[2]] * shape[maps.axes[3]])
+    return [deliver(result, out) for result, out in zip(results, outs, strict=True)]
+
+
+def slopes(settings: Settings, maps: Maps, boxes: Boxes, grad: Any) -> Array:
+    """Return the float64 gradient with respect to where each bin lies, shaped (K, 2 * classes, height, width)."""
+    grad, form = gradient_operand(settings, maps, boxes, grad)
+    shape = (len(boxes.rows), 2, *settings.bins) if boxes.offsets is None else boxes.offsets.shape
+    if not (form.size and maps.images):
+        return np.zeros(shape)
+    by_block: Array = _run("slopes", settings, maps, boxes, grad, new_slopes=lambda blocks: np.zeros((blocks, *shape)))
+    return by_block.sum(0)  # type: ignore[no-any-return]

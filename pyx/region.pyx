@@ -1,0 +1,100 @@
+"""Region pooling: every operator on boxes, forward and backward, on one table builder, gather and scatter."""
+
+include "convert.pxi"
+include "region/tables.pxi"
+include "region/pixels.pxi"
+include "region/bins.pxi"
+include "region/tasks.pxi"
+include "region/batches.pxi"
+
+cdef dict KINDS = {
+    "align": ALIGN, "pool": POOL, "rfcn": RFCN_POOL, "torchvision": TORCHVISION_PS_POOL, "deformable": DEFORMABLE,
+    "bilinear": BILINEAR, "nearest": NEAREST, "bilinear_v2": BILINEAR_V2,
+}
+cdef dict REDUCERS = {"avg": MEAN, "cell": LARGEST_CELL, "max": LARGEST_SAMPLE, "onnx_max": LARGEST_CORNER}
+cdef dict DIRECTIONS = {"forward": FORWARD, "backward": BACKWARD, "slopes": SLOPES}
+
+
+cdef Grid read_grid(object array) except *:
+    """Describe an (N, C, H, W) view with any strides, or None."""
+    cdef Grid grid = Grid(view(array), 0, 0, 0, 0, 0)
+    if array is not None:
+        grid.image, grid.channel, grid.row, grid.column = array.strides
+        grid.image, grid.channel = grid.image // grid.array.itemsize, grid.channel // grid.array.itemsize
+        grid.row, grid.column = grid.row // grid.array.itemsize, grid.column // grid.array.itemsize
+        # The stride of an axis of length 1 is arbitrary, and kernels rely on rows that follow each other.
+        if array.shape[3] == 1:
+            grid.column = grid.row
+    return grid
+
+
+cdef void sort_boxes(Job* job, const int64_t* box_levels, intp images, intp maps, intp* ends, intp* order) noexcept:
+    """Sort the boxes by map, keeping their order and leaving out padding; `ends` starts as zeros."""
+    cdef intp box, map, sweep
+    for sweep in range(2):
+        for box in range(job.box_count):
+            if job.boxes[5 * box] >= 0:
+                map = (box_levels[box] * images if box_levels else 0) + <intp>job.boxes[5 * box]
+                if sweep:
+                    order[ends[map]] = box
+                ends[map + 1 - sweep] += 1
+        for map in range(0 if sweep else maps):
+            ends[map + 1] += ends[map]
+
+
+def pool(
+    str direction, settings, bint single, list maps, boxes, box_levels, offsets, pooled, indices, new_slopes=None
+):
+    """Run one direction of an operator, and tell whether all given indices were in range.
+
+    It trusts its caller. `maps` holds (x, zeroed gradient, height, width, scale) for each level; arrays are aligned
+    (N, C, H, W) views or None. `boxes` and `offsets` are dense float64. `new_slopes(blocks)` allocates zeros.
+    """
+    cdef Job job
+    cdef Worker measured
+    cdef intp number, images = 0
+    memset(&job, 0, sizeof(Job))
+    job.geometry = Geometry(
+        KINDS[settings.kind], REDUCERS[settings.reducer], single, settings.aligned, settings.end_inclusive,
+        settings.rounds_down, settings.samples, settings.offset_scale,
+    )
+    job.direction, job.empty = DIRECTIONS[direction], <lane_t><double>settings.empty
+    job.groups[0], job.groups[1] = settings.groups
+    job.box_count, job.class_channels, job.bins[0], job.bins[1] = pooled.shape
+    job.classes = 1 if offsets is None else offsets.shape[1] // 2
+    job.class_channels //= job.classes
+    job.boxes, job.offsets = <double*>view(boxes).data, <double*>view(offsets).data
+    job.pooled, job.indices = read_grid(pooled), read_grid(indices)
+    job.reads_x = maps[0][0] is not None
+
+    level_memory = bytearray(len(maps) * sizeof(Level))
+    cdef Level* levels = <Level*><char*>level_memory
+    for number, (x, gradient, height, width, scale) in enumerate(maps):
+        images = len(x if job.reads_x else gradient)
+        levels[number] = Level(read_grid(x), read_grid(gradient), images, height, width, scale)
+        job.longest = max(job.longest, levels[number].height, levels[number].width)
+
+    cdef intp map_count = len(maps) * images
+    memory = bytearray((map_count + 1 + job.box_count) * sizeof(intp) + job.box_count * sizeof(Batch))
+    cdef intp* ends = <intp*><char*>memory
+    cdef intp* order = ends + map_count + 1
+    cdef Batch* batches = <Batch*>(order + job.box_count)
+    cdef Batch whole
+    cdef double work = 0
+    cdef intp threads = threads_for(<double>job.pooled.array.size)
+    job.levels, job.order, job.batches = levels, order, batches
+    sort_boxes(&job, <int64_t*>view(box_levels).data, images, map_count, ends, order)
+    for number in range(map_count):
+        whole.level, whole.image, whole.first = number // images, number % images, ends[number - 1] if number else 0
+        whole.count = ends[number] - whole.first
+        if whole.count:
+            work += add_batches(&job, batches, whole, threads) * (2 + job.class_channels * job.classes / 4.0)
+    choose_blocks(&job, threads)
+    if job.direction == SLOPES:
+        slopes = new_slopes(job.blocks)
+        job.slopes = <double*>view(slopes).data
+    run(
+        run_tasks, &job, job.batch_count * job.classes * job.blocks * job.groups[0] * job.groups[1],
+        work + job.pooled.array.size / 2.0, lay_out(&measured, &job, NULL),
+    )
+    return slopes if job.direction == SLOPES else not job.bad_index

@@ -1,0 +1,241 @@
+# Box geometry, written once for every direction: each bin of each axis becomes a list of (cell, weight).
+# The arithmetic keeps the frameworks' type and order of operations, since a last bit can move a bin's edge.
+
+from libc.math cimport ceil, floor, round, trunc
+
+ctypedef fused real:
+    float
+    double
+
+cdef enum Kind:
+    ALIGN, POOL, RFCN_POOL, TORCHVISION_PS_POOL, DEFORMABLE, BILINEAR, NEAREST, BILINEAR_V2
+
+cdef enum Reducer:
+    MEAN            # the weighted sum of the taps
+    LARGEST_CELL    # weights are 1
+    LARGEST_CORNER  # the largest weighted tap
+    LARGEST_SAMPLE  # taps come in pairs, each an interpolated sample
+
+cdef struct Geometry:
+    Kind kind
+    Reducer reducer
+    bint single             # float32 arithmetic
+    bint aligned, end_inclusive, rounds_down
+    intp samples            # per bin and axis; 0 adapts to the box
+    double offset_scale
+
+# One axis of one box.
+cdef struct Side:
+    double low, high, scale
+    intp length, bins
+    bint slopes             # give the derivative of the weights along this axis
+
+cdef struct Tap:
+    intp cell
+    lane_t weight
+
+# List i is taps[starts[i]:starts[i + 1]].
+cdef struct Table:
+    Tap* taps
+    intp* starts
+    intp lists, count, capacity
+
+# Where the samples of one bin lie.
+cdef struct Samples:
+    double start, size, count
+
+
+cdef inline intp table_capacity(const Geometry* geometry, intp lists, intp length) noexcept nogil:
+    """Adaptive samples lie over half a cell apart, so the bins of a box share at most 2 * length of them."""
+    return 2 * lists * (geometry.samples + 4) + (0 if geometry.samples else 4 * length + 16)
+
+
+cdef inline double bounded(double coordinate) noexcept nogil:
+    """Keep products of coordinates finite; no map is nearly this large."""
+    return min(max(coordinate, -1e18), 1e18)
+
+
+cdef inline intp cell_within(double position, intp last) noexcept nogil:
+    return <intp>min(max(position, 0), <double>last)
+
+
+cdef inline void append(Table* table, intp cell, double weight) noexcept nogil:
+    if table.count < table.capacity:
+        table.taps[table.count].cell, table.taps[table.count].weight = cell, <lane_t>weight
+        table.count += 1
+
+
+cdef inline void accumulate(Table* table, intp cell, double weight) noexcept nogil:
+    """Add to a recent tap on the same cell if there is one. A zero weight is left out, so that it lets no NaN in."""
+    cdef intp tap
+    if weight == 0:
+        return
+    for tap in range(max(table.starts[table.lists], table.count - 3), table.count):
+        if table.taps[tap].cell == cell:
+            table.taps[tap].weight += <lane_t>weight
+            return
+    append(table, cell, weight)
+
+
+cdef inline void interpolate(Table* table, Reducer reducer, const Side* side, double position, double weight) noexcept nogil:
+    position = min(max(position, 0), <double>(side.length - 1))
+    cdef intp cell = <intp>position
+    cdef double fraction = position - cell
+    if side.slopes:
+        accumulate(table, cell, -weight * (fraction != 0))
+        accumulate(table, cell + 1, weight * (fraction != 0))
+    elif reducer == MEAN:
+        accumulate(table, cell, weight * (1 - fraction))
+        accumulate(table, cell + 1, weight * fraction)
+    elif fraction != 0:
+        append(table, cell, 1 - fraction)
+        append(table, cell + 1, fraction)
+    else:
+        append(table, cell, 0.5 if reducer == LARGEST_SAMPLE else 1)
+        append(table, cell, 0.5 if reducer == LARGEST_SAMPLE else 0)
+
+
+cdef inline void cover(Table* table, Reducer reducer, double start, double end, intp limit) noexcept nogil:
+    cdef intp cell, first = cell_within(start, limit), last = cell_within(end, limit)
+    cdef double weight = 1.0 / max(last - first, 1) if reducer == MEAN else 1
+    for cell in range(first, last):
+        append(table, cell, weight)
+
+
+cdef inline double sample_at(real* _type, Samples samples, double number) noexcept nogil:
+    return <real>samples.start + (<real>number + <real>0.5) * <real>samples.size / <real>samples.count
+
+
+cdef double first_sample_above(real* type, Samples samples, double low, double bound) noexcept nogil:
+    """Return the number of the first sample from `low` on that lies above `bound`; positions never fall."""
+    cdef double middle, high = samples.count
+    while low < high:
+        middle = floor((low + high) / 2)
+        if sample_at(type, samples, middle) > bound:
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
+cdef inline void sample_bin(real* type, Table* table, Reducer reducer, const Side* side, Samples samples) noexcept nogil:
+    """Visit only the samples on the map, and those that rounding puts at one place only once."""
+    cdef bint many = samples.count > 16 and samples.size > 0
+    cdef double number = first_sample_above(type, samples, 0, -2) if many else 0
+    cdef double position, following, weight = 1 / samples.count
+    cdef bint some_outside = number > 0
+    while number < samples.count:
+        position, following = sample_at(type, samples, number), number + 1
+        if -1 <= position <= side.length:
+            if many and sample_at(type, samples, following) == position:
+                following = first_sample_above(type, samples, following, position)
+            interpolate(table, reducer, side, position, weight * (following - number))
+        else:
+            some_outside = True
+            if many:
+                following = samples.count if position > 0 else first_sample_above(type, samples, following, position)
+        number = following
+    if some_outside and reducer != MEAN:
+        append(table, 0, 0)
+        append(table, 0, 0)
+
+
+cdef inline void align_bin(real* type, Table* table, const Geometry* geometry, const Side* side, intp bin) noexcept nogil:
+    cdef real scale = <real>side.scale, shift = 0.5 * geometry.aligned
+    cdef real start = <real>bounded(<real>side.low * scale) - shift
+    cdef real extent = <real>bounded((<real>side.high + <real>geometry.end_inclusive) * scale) - shift - start
+    if not (geometry.aligned or geometry.end_inclusive):
+        extent = max(extent, <real>1)
+    cdef real size = extent / <real>side.bins
+    cdef double count = geometry.samples
+    if not count:
+        count = min(max(floor(size), 1) if geometry.rounds_down else ceil(size), 2.0 ** 51)
+    if count > 0:
+        sample_bin(type, table, geometry.reducer, side, Samples(start + <real>bin * size, size, count))
+
+
+cdef inline void pool_bin(real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin) noexcept nogil:
+    cdef bint inclusive = geometry.kind == POOL
+    cdef double start = round(bounded(<real>side.low * <real>side.scale))
+    cdef real size = <real>max(round(bounded(<real>side.high * <real>side.scale)) - start + inclusive, 1)
+    cdef double low, high
+    if inclusive:
+        # The frameworks cut these bins in float32 whatever the type of the features.
+        low = floor(<float>bin * (<float>size / <float>side.bins))
+        high = ceil(<float>(bin + 1) * (<float>size / <float>side.bins))
+    else:
+        low, high = floor(<real>bin * (size / <real>side.bins)), ceil(<real>(bin + 1) * (size / <real>side.bins))
+    cover(table, geometry.reducer, start + low, start + high, side.length - (not inclusive))
+
+
+cdef inline void rfcn_bin(real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin, double offset) noexcept nogil:
+    cdef real scale = <real>side.scale, shift = 0.5 * (geometry.kind == DEFORMABLE)
+    cdef real start = <real>bounded(<real>round(<real>side.low) * scale) - shift
+    cdef real extent = max(<real>bounded((<real>round(<real>side.high) + <real>1) * scale) - shift - start, <real>0.1)
+    cdef real position, size = extent / <real>side.bins
+    cdef intp number, kept = 0, first = table.count
+    if geometry.kind == RFCN_POOL:
+        cover(table, MEAN, floor(<real>bin * size + start), ceil(<real>(bin + 1) * size + start), side.length)
+        return
+    start = (<real>bin * size + start) + <real>bounded(<real>offset * <real>geometry.offset_scale) * extent
+    for number in range(geometry.samples):
+        position = start + <real>number * (size / <real>geometry.samples)
+        if -0.5 <= position <= side.length - 0.5:
+            interpolate(table, MEAN, side, position, geometry.offset_scale * extent if side.slopes else 1)
+            kept += 1
+    for number in range(first, table.count):
+        table.taps[number].weight /= <lane_t>kept
+
+
+cdef inline void crop_bin(real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin) noexcept nogil:
+    cdef real low = <real>side.low, high = <real>side.high, last = <real>(side.length - 1), position
+    cdef double start, size
+    if geometry.kind == BILINEAR_V2:
+        start = trunc(low * <real>side.length)
+        size = max(trunc(high * <real>side.length) - start + 1, 1)
+        position = (<real>bin + <real>0.5) * (<real>size / <real>side.bins) - <real>0.5
+        interpolate(table, MEAN, side, start + min(max(<double>position, 0), size - 1), 1)
+        return
+    if side.bins == 1:
+        position = <real>0.5 * (low + high) * last
+    elif bin == side.bins - 1:
+        position = high * last
+    else:
+        position = low * last + <real>bin * ((high - low) * last / <real>(side.bins - 1))
+        # Rounding must not carry a sample past the edges of the box.
+        position = min(max(position, min(low, high) * last), max(low, high) * last)
+    if 0 <= position <= last:
+        interpolate(table, MEAN, side, round(position) if geometry.kind == NEAREST else position, last if side.slopes else 1)
+
+
+cdef void list_bins_as(
+    real* type, Table* given, const Geometry* settings, const Side* box_side, intp first, intp end, double offset
+) noexcept nogil:
+    cdef Table table = given[0]
+    cdef Geometry geometry = settings[0]
+    cdef Side side = box_side[0]
+    cdef intp bin
+    for bin in range(first, end):
+        if geometry.kind == ALIGN:
+            align_bin(type, &table, &geometry, &side, bin)
+        elif geometry.kind == POOL or geometry.kind == TORCHVISION_PS_POOL:
+            pool_bin(type, &table, &geometry, &side, bin)
+        elif geometry.kind == RFCN_POOL or geometry.kind == DEFORMABLE:
+            rfcn_bin(type, &table, &geometry, &side, bin, offset)
+        else:
+            crop_bin(type, &table, &geometry, &side, bin)
+        table.lists += 1
+        table.starts[table.lists] = table.count
+    given.lists, given.count = table.lists, table.count
+
+
+cdef inline void list_bins(Table* table, const Geometry* geometry, const Side* side, intp first, intp end, double offset) noexcept nogil:
+    """Append a list for each of the bins [first, end)."""
+    if geometry.single:
+        list_bins_as(<float*>NULL, table, geometry, side, first, end, offset)
+    else:
+        list_bins_as(<double*>NULL, table, geometry, side, first, end, offset)
+
+
+cdef inline void clear(Table* table) noexcept nogil:
+    table.lists = table.count = table.starts[0] = 0
