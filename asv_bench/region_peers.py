@@ -50,7 +50,7 @@ def open_vino_form(problem, channels):
         "roi_pool": lambda ops, x: ops.roi_pooling(x, rois, output_roi=[size, size], spatial_scale=scale, method="max"),
         "ps_roi_pool": lambda ops, x: ops.psroi_pooling(x, rois, channels // size**2, size, scale, 1, 1, "average"),
         "deformable_ps_roi_pool": lambda ops, x: ops.deformable_psroi_pooling(
-            x, rois, channels, scale, 1, "bilinear_deformable", 4, 4, 0.1, size, problem.arguments[2]
+            x, rois, channels // size**2, scale, size, "bilinear_deformable", 4, 4, 0.1, size, problem.arguments[2]
         ),
     }.get(problem.workload.operator)
 
@@ -78,11 +78,13 @@ def region_peers(problem, threads):
     elif name != "deformable_ps_roi_pool":
         peers["torchvision"] = partial(pytorch, problem, torchvision_function(problem), *features)
     if problem.workload.is_backward:
+        if name == "ps_roi_pool":  # its backward clips bins a cell later than its forward: the same job, another result
+            return {"torchvision": lambda build=peers["torchvision"]: (build()[0], None)}
         return peers
     if form := onnx_form(problem, x):
         peers["ONNX Runtime"] = partial(onnx_runtime, threads, *form)
         peers["OpenVINO"] = partial(open_vino, threads, *form)
-    if build := open_vino_form(problem, x.shape[1]):
+    if (build := open_vino_form(problem, x.shape[1])) and ("deformable" not in name or "group_size" in problem.options):
         peers["OpenVINO"] = partial(open_vino_native, threads, build, x)
     if name == "ps_roi_pool":
         # It has R-FCN's bins, which differ from torchvision's by a cell: the same job, with another result.

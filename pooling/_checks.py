@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from operator import index
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 
@@ -78,3 +78,21 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     if isinstance(value, str) and value in options:
         return str(value)
     raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+
+
+_OUR_SPELLINGS = {
+    "ceil_mode": "convention='ceil'",
+    "data_format": "layout=",
+    "exclusive": "count_include_pad=",
+    "ksize": "kernel_size=",
+    "norm_type": "p=",
+    "return_mask": "return_indices=",
+    "strides": "stride=",
+}
+
+
+def refuse_keywords(function: str, keywords: Collection[str]) -> NoReturn:
+    """Refuse an unknown keyword, giving our spelling if it is another library's."""
+    keyword = next(iter(keywords))
+    advice = f"; use {_OUR_SPELLINGS[keyword]}" if keyword in _OUR_SPELLINGS else ""
+    raise TypeError(f"{function}() got an unexpected keyword argument {keyword!r}{advice}")

@@ -1,11 +1,11 @@
 """Sliding maximum and minimum."""
 
-from typing import Literal, TypedDict, Unpack, overload
+from typing import Literal, Never, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
 from pooling._arrays import Array, ArrayOrShape
-from pooling._checks import Sizes
+from pooling._checks import Sizes, refuse_keywords
 from pooling._geometry import Padding, sliding
 from pooling._reduction import MAX, MIN, selection
 from pooling._windows import backward, forward
@@ -65,6 +65,7 @@ def max_pool(
     mask: ArrayLike | None = None,
     nodata: float | None = None,
     out: Array | None = None,
+    **refused: Never,
 ) -> Array | tuple[Array, Array]:
     """Return the maximum of each sliding window.
 
@@ -110,6 +111,8 @@ def max_pool(
     array([[ 5.,  7.],
            [13., 15.]])
     """
+    if refused:
+        refuse_keywords("max_pool", refused)
     windows = sliding(kernel_size, stride, padding, dilation, convention)
     return forward(selection(MAX, return_indices), x, windows, layout, mask, nodata, out)
 

@@ -190,7 +190,7 @@ class BackwardPlan:
     `forward` is the forward pass that has to be run again first, if any.
     """
 
-    __slots__ = ("engine", "forward", "frame", "gradient", "indices", "target", "totals", "x")
+    __slots__ = ("engine", "forward", "frame", "gradient", "indices", "redoes_tiles", "target", "totals", "x")
 
     def __init__(
         self,
@@ -220,7 +220,6 @@ class BackwardPlan:
         self.totals = reduction.name == "weighted" or (masked and reduction.averages and not reduction.divisor)
         if self.totals or reduction.name == "lp":
             again = reduction._replace(dtype=FLOAT64 if lane == "float64" else FLOAT32)
-            # Counting valid cells under a mask needs no values, so the result's own array stands in for x.
             self.forward = ForwardPlan(again, windows, frame, target if x_type is None else x_type, masked, False)
         self.engine = frame.engine(
             lane,
@@ -235,6 +234,8 @@ class BackwardPlan:
             divisor=reduction.divisor,
             p=reduction.p,
         )
+        # The forward results are kept whole only where they are few.
+        self.redoes_tiles = self.gradient.size > 2**14 and self.engine.can_redo_forward
 
 
 @lru_cache(maxsize=CACHED_PLANS)

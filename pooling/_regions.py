@@ -75,6 +75,8 @@ def _axes(layout: str, ndim: int) -> tuple[int, int, int, int]:
 class Maps:
     """The feature maps of a call, one for each pyramid level. In backward, shapes may stand in for arrays."""
 
+    crop: tuple[int, int, int, int] | None = None  # (top, left, height, width) if x is part of a larger map
+
     def __init__(self, features: Sequence[Any], layout: Any, scales: Sequence[float], needs_values: bool = True) -> None:
         name = "x" if len(features) == 1 else "features"
         given = [array_or_shape(name, x) for x in features]
@@ -150,9 +152,9 @@ def _run(
 ) -> Any:
     levels, long_sums, cells = [], False, 0
     for number, (shape, spatial_scale) in enumerate(zip(maps.shapes, maps.scales, strict=True)):
-        height, width = shape[maps.axes[2]], shape[maps.axes[3]]
+        height, width = maps.crop[2:] if maps.crop else (shape[maps.axes[2]], shape[maps.axes[3]])
         x = maps.planar(maps.arrays[number]) if maps.arrays else None
-        levels.append((x, maps.planar(gradients[number]) if gradients else None, height, width, spatial_scale))
+        levels.append((x, maps.planar(gradients[number]) if gradients else None, spatial_scale, maps.crop))
         long_sums |= max(height, width) > 2048 or height // settings.bins[0] + width // settings.bins[1] > 256
         cells = max(cells, (height + 2) * (width + 2))
     single = float_type((pooled if maps.model is None else maps.model).dtype).itemsize < 8

@@ -1,9 +1,11 @@
 """Sliding sums: average, sum and Lp norm."""
 
+from typing import Never
+
 from numpy.typing import ArrayLike, DTypeLike
 
 from pooling._arrays import Array, ArrayOrShape
-from pooling._checks import Sizes
+from pooling._checks import Sizes, refuse_keywords
 from pooling._geometry import Padding, sliding
 from pooling._reduction import SUM, average, norm, total
 from pooling._windows import backward, forward
@@ -24,6 +26,7 @@ def avg_pool(
     mask: ArrayLike | None = None,
     nodata: float | None = None,
     out: Array | None = None,
+    **refused: Never,
 ) -> Array:
     """Return the mean of each sliding window.
 
@@ -51,6 +54,8 @@ def avg_pool(
     >>> pooling.avg_pool([3.0, 6.0, 12.0, 24.0], 3, 2, "same", layout="L")
     array([ 7., 18.])
     """
+    if refused:
+        refuse_keywords("avg_pool", refused)
     windows = sliding(kernel_size, stride, padding, dilation, convention)
     return forward(average(count_include_pad, divisor_override, dtype), x, windows, layout, mask, nodata, out)
 
@@ -186,6 +191,7 @@ def lp_pool(
     mask: ArrayLike | None = None,
     nodata: float | None = None,
     out: Array | None = None,
+    **refused: Never,
 ) -> Array:
     """Return the Lp norm of each sliding window, ``sum(abs(x) ** p) ** (1 / p)``.
 
@@ -210,6 +216,8 @@ def lp_pool(
     >>> pooling.lp_pool([-3.0, 4.0], 2, layout="L")
     array([5.])
     """
+    if refused:
+        refuse_keywords("lp_pool", refused)
     windows = sliding(kernel_size, stride, padding, dilation, convention)
     return forward(norm(p, mean), x, windows, layout, mask, nodata, out)
 

@@ -92,7 +92,7 @@ def backward(
         nodata = plan.x and nodata_operand(nodata, plan.x.dtype)
     if indices is not None:
         indices = index_operand(indices, plan.indices, _POOLED_SHAPE)
-    result = plan.target.target(out, grad, x, indices, mask and mask[0], may_fail=indices is not None)
+    result = plan.target.target(out, grad, x, indices, mask and mask[0], may_fail=indices is not None or reduction.name == "weighted")
     if result.size and reduction.selects:
         _send_to_winners(plan, grad, x, mask, nodata, indices, result)
     elif result.size:
@@ -114,9 +114,12 @@ def _send_to_winners(plan: BackwardPlan, grad: Array, x: Any, mask: Any, nodata:
 
 def _spread(reduction: Reduction, plan: BackwardPlan, grad: Array, x: Any, mask: Any, nodata: Any, result: Array) -> None:
     pooled = totals = None
-    if plan.forward:
+    again = plan.forward and plan.forward.engine
+    if plan.forward and not plan.redoes_tiles:
         pooled = plan.forward.target.empty() if reduction.name != "sum" else None
         totals = plan.forward.target.empty() if plan.totals else None
-        if plan.forward.engine.pool(result if x is None else x, pooled, None, mask, nodata, totals):
+        if again.pool(x, pooled, None, mask, nodata, totals):
             raise _negative_value(reduction)
-    plan.engine.pool(grad, result, None, mask, nodata, totals, x, pooled)
+        again = None
+    if plan.engine.pool(grad, result, None, mask, nodata, totals, x, pooled, 0, None, again):
+        raise _negative_value(reduction)

@@ -27,6 +27,8 @@ cdef inline void regroup(lane_t* row, lane_t* taps, intp pitch, intp pools, intp
     for pool in range(pools):
         for tap in range(kernel):
             cell, lane = row + (pool * kernel + tap) * channels, taps + tap * pitch + pool * channels
+            for i from 0 <= i < channels * (channels >= LANES) by 2 * LANES:
+                prefetch(<char*>(cell + i) + CHUNK_BYTES)
             if writes:
                 cell, lane = lane, cell
             if channels < LANES:
@@ -43,6 +45,7 @@ cdef inline void regroup_pairs(lane_t* row, lane_t* taps, intp pitch, intp pools
     cdef intp i, at
     for i from 0 <= i < pools by LANES:
         at = min(i, pools - LANES)
+        prefetch(<char*>(row + 2 * at) + CHUNK_BYTES)
         if writes:
             a, b = in_order(load(taps + at)), in_order(load(taps + pitch + at))
             store(row + 2 * at, zip_low(a, b))

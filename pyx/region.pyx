@@ -47,11 +47,12 @@ def pool(
 ):
     """Run one direction of an operator, and tell whether all given indices were in range.
 
-    It trusts its caller. `maps` holds (x, zeroed gradient, height, width, scale) for each level; arrays are aligned
+    It trusts its caller. `maps` holds (x, zeroed gradient, scale, crop) for each level; arrays are aligned
     (N, C, H, W) views or None. `boxes` and `offsets` are dense float64. `new_slopes(blocks)` allocates zeros.
     """
     cdef Job job
     cdef Worker measured
+    cdef Level* level
     cdef intp number, images = 0
     memset(&job, 0, sizeof(Job))
     job.geometry = Geometry(
@@ -69,10 +70,13 @@ def pool(
 
     level_memory = bytearray(len(maps) * sizeof(Level))
     cdef Level* levels = <Level*><char*>level_memory
-    for number, (x, gradient, height, width, scale) in enumerate(maps):
-        images = len(x if job.reads_x else gradient)
-        levels[number] = Level(read_grid(x), read_grid(gradient), images, height, width, scale)
-        job.longest = max(job.longest, levels[number].height, levels[number].width)
+    for number, (x, gradient, scale, crop) in enumerate(maps):
+        level = &levels[number]
+        level.x, level.gradient, level.scale = read_grid(x), read_grid(gradient), scale
+        images, _, level.height, level.width = (x if job.reads_x else gradient).shape
+        level.crop_start[0], level.crop_start[1], level.map_size[0], level.map_size[1] = crop or (0, 0, level.height, level.width)
+        # Only the cells of a crop are read, but a box may list those of the whole map.
+        job.longest = max(job.longest, level.map_size[0], level.map_size[1])
 
     cdef intp map_count = len(maps) * images
     memory = bytearray((map_count + 1 + job.box_count) * sizeof(intp) + job.box_count * sizeof(Batch))

@@ -122,6 +122,13 @@ cdef class Engine:
         """The passes and tiles that were chosen, for tests and tuning."""
         return self.job.schedule
 
+    @property
+    def can_redo_forward(self):
+        """Whether each tile of a backward pass holds enough whole windows to pool them again by itself."""
+        return self.job.schedule.levels == 1 and all([
+            self.job.windows[dim].kind == SLIDING and self.job.windows[dim].stride <= MOST_PHASES for dim in range(DIMS)
+        ])
+
     cdef int prepare(self, Job* job, Mask* layout, source, mask, nodata) except -1:
         job[0] = self.job
         job.source = view(source)
@@ -135,15 +142,20 @@ cdef class Engine:
 
     def pool(
         self, source, target, indices=None, mask=None, nodata=None, totals=None, x=None, pooled=None,
-        uint64_t seed=0, draws=None,
+        uint64_t seed=0, draws=None, Engine forward=None,
     ):
         """Fill `target` and return a status. `mask` is (array shaped like x in memory order, its value bits)."""
-        cdef Job job
+        cdef Job job, forward_job
         cdef Mask layout
         self.prepare(&job, &layout, source, mask, nodata)
         job.target, job.indices, job.totals = view(target), view(indices), view(totals)
         job.x, job.pooled, job.seed, job.draws = view(x), view(pooled), seed, view(draws)
-        if self.skipping.skips and nodata is None and drop_channels(&layout, job.axes[CHANNEL].sources):
+        if forward is not None:
+            forward.prepare(&forward_job, &layout, x, mask, nodata)
+            job.forward = &forward_job
+            job.schedule.scratch_bytes += forward_job.schedule.scratch_bytes
+            job.schedule.work += forward_job.schedule.work
+        if self.skipping.skips and source is not None and nodata is None and drop_channels(&layout, job.axes[CHANNEL].sources):
             job.schedule = self.skipping
         if job.schedule.slices == 1:
             run(pool_tiles, &job, job.schedule.tiles, job.schedule.work, job.schedule.scratch_bytes)

@@ -2,7 +2,7 @@ import hypothesis
 import pytest
 
 import pooling
-from pooling import _kernels, _plan, _unpool
+from pooling import _kernels, _plan, _runtime, _unpool
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=150,
@@ -25,6 +25,13 @@ def isa(request):
     use_instruction_set(request.param)
     yield request.param
     use_instruction_set(default)
+
+
+@pytest.fixture
+def no_back_off():
+    _runtime.hold_back_off(True)
+    yield
+    _runtime.hold_back_off(False)
 
 
 @pytest.fixture(autouse=True)

@@ -114,6 +114,7 @@ REGIONS = both_ways(
     region("R-FCN pool", "ps_roi_pool", (1, 1029, 38, 50), 300, 7, spatial_scale=1 / 16, convention="torchvision"),
     region("Light-Head align", "ps_roi_align", (1, 490, 50, 76), 1000, 7, spatial_scale=1 / 16, sampling_ratio=2),
     region("SNIPER head", "deformable_ps_roi_pool", (1, 256, 32, 32), 300, 7, spatial_scale=1 / 16),
+    region("deformable R-FCN", "deformable_ps_roi_pool", (1, 1029, 38, 50), 300, 7, spatial_scale=1 / 16, group_size=7),
     region("crop and resize", "crop_and_resize", (1, 256, 50, 76), 300, 14),
 )
 

@@ -55,6 +55,7 @@ cdef enum:
 cdef int chosen_threads = 0
 cdef int cpu_quota = 1 << 30
 cdef bint forked = False
+cdef bint insists = False
 cdef int calls_in_flight = 0
 cdef double last_call_end = 0
 cdef double serial_until = 0
@@ -71,6 +72,12 @@ def set_cpu_quota(int count):
     """Cap the default thread count."""
     global cpu_quota
     cpu_quota = count
+
+
+def hold_back_off(bint held):
+    """Use threads however busy the cores seem, so that tests are sure to run them."""
+    global insists
+    insists = held
 
 
 def mark_forked():
@@ -131,7 +138,7 @@ cdef bint cores_seem_free(double work) noexcept:
     cdef double time = now()
     # After a millisecond the workers may be asleep, and waking them outlasts a small call.
     cdef bint worth_waking = work >= WORK_WORTH_WAKING or time - last_call_end < 1e-3
-    return calls_in_flight == 0 and time >= serial_until and worth_waking
+    return insists or (calls_in_flight == 0 and time >= serial_until and worth_waking)
 
 
 cdef void back_off(double seconds_lost) noexcept:

@@ -1,7 +1,6 @@
 # Cutting a call into tasks, and deciding for each map whether a transposed copy pays for itself.
 
 cdef enum:
-    PACKED_BYTES = 1 << 23      # a packed block should stay in the last-level cache
     WIDEST_BLOCK = 32 * LANES
     BOXES_PER_BATCH = 8         # where maps are read in place
 
@@ -18,6 +17,7 @@ cdef Reach reach_of(const Job* job, const Level* level, intp box) noexcept nogil
     cdef intp[2] first
     cdef intp[2] end
     cdef double low, high, scale, margin
+    cdef intp length
     cdef int axis
     reach.taps = 1
     for axis in range(2):
@@ -28,8 +28,9 @@ cdef Reach reach_of(const Job* job, const Level* level, intp box) noexcept nogil
         margin = 3 + (0 if geometry.kind >= BILINEAR else 2 * scale) + (high - low + abs(low)) * 1e-5
         first[axis], end[axis] = cell_within(low - margin, side.length - 1), cell_within(high + margin, side.length - 1) + 1
         reach.taps *= min(end[axis] - first[axis] + side.bins, 2 * geometry.samples * side.bins if geometry.samples else INT64_MAX)
-        if job.offsets or geometry.reducer > LARGEST_CELL or (job.direction == BACKWARD and geometry.reducer == LARGEST_CELL):
-            first[axis], end[axis] = 0, side.length
+        length = level.width if axis else level.height
+        if job.offsets or length != side.length or (job.direction == BACKWARD and geometry.reducer == LARGEST_CELL):
+            first[axis], end[axis] = 0, length
     reach.area = Area(first[0], end[0], first[1], end[1])
     return reach
 
@@ -43,6 +44,9 @@ cdef bint must_pack(const Job* job, const Grid* grid, Reach reach, bint by_lane)
     cdef intp groups = job.groups[0] * job.groups[1]
     if not is_lane_type(grid.array.type):
         return True
+    if by_lane and grid.channel == 1 and job.class_channels > 2 * STRIP * LANES:
+        # A narrow block of wide pixels would crowd into a few sets of the cache.
+        return reach.taps > 4 * cells_in(reach.area)
     if by_lane or (grid.channel * groups == 1 and job.class_channels >= LANES) or job.class_channels < 3:
         return False
     return reach.taps * (job.class_channels - 1.5) > 1.5 * groups * cells_in(reach.area) * round_up(job.class_channels, LANES)
@@ -89,6 +93,9 @@ cdef void choose_blocks(Job* job, intp threads) noexcept nogil:
         width = PACKED_BYTES // <intp>sizeof(lane_t) // job.packed_cells
         width = min(max(width // 8, min(width, <intp>(STRIP * LANES))), <intp>WIDEST_BLOCK)
         width = max(width // (STRIP * LANES) * STRIP, width // LANES if width < STRIP * LANES else 0, 1) * LANES
+    if job.direction == BACKWARD and job.geometry.reducer != MEAN:
+        # Winners are scattered one by one, so their map should fit a nearer cache.
+        width = min(width, <intp>(STRIP * LANES * (4 if job.pooled.channel == 1 else 1)))
     if job.direction == SLOPES:
         threads = 2
     if groups * job.classes == 1 and (job.packed_cells or job.direction == BACKWARD or job.box_count < threads):

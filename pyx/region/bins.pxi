@@ -4,6 +4,7 @@
 
 cdef enum:
     STRIP = 4   # vectors side by side, which share the work of reading a tap
+    LONGEST_EVEN = 4
 
 cdef enum Loop:
     GATHER, SCATTER, CELLS, CELLS_AND_WINNERS, CORNERS, SAMPLES
@@ -32,11 +33,14 @@ ctypedef fused Tag:
 
 cdef struct Bins:
     Table rows, columns
+    Tap* evened
     intp height, width
     bint separable      # else each bin has a list of its own in both tables
     Pixels map          # addressed by the cells in the tables
     Pixels pooled       # addressed by bin
     Pixels winners      # the cell that won, or for weighted taps the pair's number in row-major order; -1 for none
+    const char* ahead   # a planar block that will be transposed next, to be fetched meanwhile
+    bint streams        # the map is too large for the caches, so each bin fetches the cells of the next
     intp map_width
     lane_t empty
 
@@ -46,10 +50,12 @@ cdef struct Taps:
     intp height, width
 
 
-cdef inline Taps taps_of(const Bins* bins, intp i, intp j) noexcept nogil:
-    cdef const intp* rows = bins.rows.starts + (i if bins.separable else i * bins.width + j)
-    cdef const intp* columns = bins.columns.starts + (j if bins.separable else i * bins.width + j)
-    return Taps(bins.rows.taps + rows[0], bins.columns.taps + columns[0], rows[1] - rows[0], columns[1] - columns[0])
+cdef inline Taps taps_of(const Bins* bins, intp i, intp j, int even) noexcept nogil:
+    cdef intp number = j if bins.separable else i * bins.width + j
+    cdef const intp* rows = bins.rows.starts + (i if bins.separable else number)
+    cdef const intp* columns = bins.columns.starts + number
+    cdef Tap* first = bins.evened + number * even if even else bins.columns.taps + columns[0]
+    return Taps(bins.rows.taps + rows[0], first, rows[1] - rows[0], columns[1] - columns[0])
 
 
 cdef inline Vec get(const lane_t* first, intp number, intp step, bint wide) noexcept nogil:
@@ -63,8 +69,21 @@ cdef inline void put(lane_t* first, intp number, intp step, Vec value, bint wide
         first[number * step] = first_lane(value)
 
 
-cdef inline void gather(Pixels map, Taps taps, Vec* total, int count, bint wide) noexcept nogil:
+cdef inline const lane_t* cell_at(const lane_t* row, Pixels map, Taps taps, intp column, int even) noexcept nogil:
+    """Evened lists hold offsets in place of cells."""
+    return row + taps.columns[column].cell * (1 if even else map.column)
+
+
+cdef inline void fetch_ahead(const lane_t* cell, Pixels map, intp column, int count, bint wide) noexcept nogil:
+    cdef int n
+    if count == STRIP and not wide and column == 0:
+        for n in range(STRIP):
+            prefetch(cell + (STRIP + n) * map.channel)
+
+
+cdef inline void gather(Pixels map, Taps taps, Vec* total, int count, bint wide, int even) noexcept nogil:
     cdef Vec[STRIP] row_total
+    cdef Vec value, weight
     cdef const lane_t* cell
     cdef intp row, column
     cdef int n
@@ -73,13 +92,13 @@ cdef inline void gather(Pixels map, Taps taps, Vec* total, int count, bint wide)
     for row in range(taps.height):
         for n in range(count):
             row_total[n] = splat(0)
-        for column in range(taps.width):
-            cell = map.data + taps.rows[row].cell * map.row + taps.columns[column].cell * map.column
-            if wide and count == STRIP:
-                prefetch(cell + (STRIP + 1) * LANES)
-                prefetch(cell + (STRIP + 3) * LANES)
+        for column in range(even or taps.width):
+            cell = cell_at(map.data + taps.rows[row].cell * map.row, map, taps, column, even)
+            weight = splat(taps.columns[column].weight)
+            fetch_ahead(cell, map, column, count, wide)
             for n in range(count):
-                row_total[n] = multiply_add(get(cell, n, map.channel, wide), splat(taps.columns[column].weight), row_total[n])
+                value = get(cell, n, map.channel, wide)
+                row_total[n] = value * weight if even and column == 0 else multiply_add(value, weight, row_total[n])
         for n in range(count):
             total[n] = multiply_add(row_total[n], splat(taps.rows[row].weight), total[n])
 
@@ -96,15 +115,34 @@ cdef inline void scatter(Pixels map, Taps taps, const Vec* gradient, int count, 
         for column in range(taps.width):
             cell = map.data + taps.rows[row].cell * map.row + taps.columns[column].cell * map.column
             weight = splat(taps.columns[column].weight)
+            fetch_ahead(cell, map, column, count, wide)
             for n in range(count):
                 put(cell, n, map.channel, multiply_add(row_share[n], weight, get(cell, n, map.channel, wide)), wide)
+
+
+cdef inline void largest_cell(Pixels map, Taps taps, Vec* best, int count, bint wide, int even) noexcept nogil:
+    """Take the columns two at a time; one that is taken twice changes nothing."""
+    cdef const lane_t* first
+    cdef const lane_t* second
+    cdef intp row, column, width = even or taps.width
+    cdef Vec a, b
+    cdef int n
+    for n in range(count):
+        best[n] = splat(LOWEST)
+    for row in range(taps.height):
+        for column from 0 <= column < width by 2:
+            first = cell_at(map.data + taps.rows[row].cell * map.row, map, taps, column, even)
+            second = cell_at(map.data + taps.rows[row].cell * map.row, map, taps, min(column + 1, width - 1), even)
+            for n in range(count):
+                a, b = get(first, n, map.channel, wide), get(second, n, map.channel, wide)
+                best[n] = nan_where(either_nan(a, b), larger(larger(b, a), best[n]))
 
 
 cdef inline Vec candidate(Pixels map, const Tap* row, const Tap* column, intp n, Loop loop, bint wide) noexcept nogil:
     cdef Vec value = get(map.data + row.cell * map.row + column.cell * map.column, n, map.channel, wide)
     cdef Vec total = splat(0)
     cdef int a, b
-    if loop == CELLS or loop == CELLS_AND_WINNERS:
+    if loop == CELLS_AND_WINNERS:
         return value
     if row.weight * column.weight == 0:
         return total
@@ -133,55 +171,120 @@ cdef inline void search(Pixels map, Taps taps, intp map_width, Vec* best, Vec* w
             ))
             for n in range(count):
                 value = candidate(map, taps.rows + row, taps.columns + column, n, loop, wide)
-                if loop == CELLS:
-                    best[n] = nan_where(either_nan(value, value), larger(value, best[n]))
-                else:
-                    wins = ~at_most(value, best[n]) & equal(best[n], best[n])
-                    best[n], winner[n] = choose(wins, value, best[n]), choose(wins, position, winner[n])
+                wins = ~at_most(value, best[n]) & equal(best[n], best[n])
+                best[n], winner[n] = choose(wins, value, best[n]), choose(wins, position, winner[n])
 
 
-cdef inline void visit_strip(const Bins* bins, intp channel, Loop loop, int count, bint wide, Bits unseen) noexcept nogil:
-    """Do all bins for `count` vectors from `channel` on. Only `unseen` lanes may be added to the map."""
+cdef inline void visit_bin(
+    const Bins* bins, Taps taps, intp i, intp j, intp channel, Loop loop, int count, bint wide, int even, Bits unseen
+) noexcept nogil:
+    """Do one bin for `count` vectors from `channel` on. Only `unseen` lanes may be added to the map."""
     cdef Pixels map = bins.map, pooled = bins.pooled, winners = bins.winners
+    cdef lane_t* bin = pooled.data + channel * (1 if wide else pooled.channel) + i * pooled.row + j * pooled.column
     cdef Vec[STRIP] values
     cdef Vec[STRIP] winner
-    cdef Taps taps
-    cdef lane_t* bin
-    cdef intp i, j
     cdef int n
-    map.data += channel * map.channel
+    map.data += channel * (1 if wide else map.channel)
+    if loop == SCATTER:
+        for n in range(count):
+            values[n] = zero_unless(unseen, get(bin, n, pooled.channel, wide))
+        scatter(map, taps, values, count, wide)
+        return
+    if taps.height == 0 or taps.width == 0:
+        for n in range(count):
+            values[n], winner[n] = splat(bins.empty), splat(-1)
+    elif loop == GATHER:
+        gather(map, taps, values, count, wide, even)
+    elif loop == CELLS:
+        largest_cell(map, taps, values, count, wide, even)
+    else:
+        search(map, taps, bins.map_width, values, winner, loop, count, wide)
+    for n in range(count):
+        put(bin, n, pooled.channel, values[n], wide)
+        if loop > CELLS:
+            put(winners.data + channel + i * winners.row + j * winners.column, n, 1, winner[n], wide)
+
+
+cdef inline void fetch_strip(Pixels map, Taps taps, intp channel) noexcept nogil:
+    cdef const lane_t* cell
+    cdef intp row, column
+    for row in range(taps.height):
+        for column in range(taps.width):
+            cell = map.data + taps.rows[row].cell * map.row + taps.columns[column].cell * map.column + channel
+            prefetch(cell)
+            prefetch(cell + 2 * LANES)
+
+
+cdef inline void visit_vectors(const Bins* bins, intp channels, Loop loop, int even) noexcept nogil:
+    """Go bin by bin, since a pixel's channels are adjacent."""
+    cdef intp i, j, at, done
+    cdef const char* ahead = bins.ahead
+    cdef Taps taps, following
     for i in range(bins.height):
         for j in range(bins.width):
-            taps = taps_of(bins, i, j)
-            bin = pooled.data + channel * pooled.channel + i * pooled.row + j * pooled.column
-            if loop == SCATTER:
-                for n in range(count):
-                    values[n] = zero_unless(unseen, get(bin, n, pooled.channel, wide))
-                scatter(map, taps, values, count, wide)
-                continue
-            if taps.height == 0 or taps.width == 0:
-                for n in range(count):
-                    values[n], winner[n] = splat(bins.empty), splat(-1)
-            elif loop == GATHER:
-                gather(map, taps, values, count, wide)
-            else:
-                search(map, taps, bins.map_width, values, winner, loop, count, wide)
-            for n in range(count):
-                put(bin, n, pooled.channel, values[n], wide)
-                if loop > CELLS:
-                    put(winners.data + channel + i * winners.row + j * winners.column, n, 1, winner[n], wide)
+            taps, done = taps_of(bins, i, j, even), 0
+            if bins.streams:
+                following = taps_of(bins, i + (j + 1 == bins.width and i + 1 < bins.height), (j + 1) % bins.width, 0)
+            while loop <= CELLS_AND_WINNERS and done + STRIP * LANES <= channels:
+                if ahead != NULL:
+                    prefetch(ahead)
+                    prefetch(ahead + 2 * VECTOR_BYTES)
+                    ahead += STRIP * VECTOR_BYTES
+                if bins.streams:
+                    fetch_strip(bins.map, following, done)
+                visit_bin(bins, taps, i, j, done, loop, STRIP, True, even, splat_bits(-1))
+                done += STRIP * LANES
+            while done < channels:
+                at = min(done, channels - LANES)
+                visit_bin(bins, taps, i, j, at, loop, 1, True, even, at_most(splat(<lane_t>(done - at)), lane_ramp()))
+                done += LANES
 
 
-cdef inline void visit_channels(const Bins* given, intp channels, Loop loop, bint wide) noexcept nogil:
+cdef inline intp visit_planes(const Bins* bins, intp done, intp channels, Loop loop, int count, int even) noexcept nogil:
+    """Go `count` channels at a time while that many are left, and return how many are then done."""
+    cdef intp i, j
+    while done + count <= channels:
+        for i in range(bins.height):
+            for j in range(bins.width):
+                visit_bin(bins, taps_of(bins, i, j, even), i, j, done, loop, count, False, even, splat_bits(-1))
+        done += count
+    return done
+
+
+cdef inline void visit(const Bins* given, intp channels, Loop loop, bint wide, int even) noexcept nogil:
     cdef Bins bins = given[0]
-    cdef intp at, done = 0, step = LANES if wide else 1
-    while loop <= CELLS_AND_WINNERS and done + STRIP * step <= channels:
-        visit_strip(&bins, done, loop, STRIP, wide, splat_bits(-1))
-        done += STRIP * step
-    while done < channels:
-        at = min(done, channels - step)
-        visit_strip(&bins, at, loop, 1, wide, at_most(splat(<lane_t>(done - at)), lane_ramp()))
-        done += step
+    cdef intp done = 0
+    if wide:
+        visit_vectors(&bins, max(channels, <intp>LANES), loop, even)
+        return
+    if loop <= CELLS:
+        done = visit_planes(&bins, visit_planes(&bins, 0, channels, loop, STRIP, even), channels, loop, 3, even)
+    visit_planes(&bins, done, channels, loop, 1, even)
+
+
+cdef int even_out(const Bins* bins) noexcept nogil:
+    """Repeat taps until all short lists of columns are equally long, and return that length, or 0 if any is long.
+
+    Loops of one fixed length are unrolled, and never mispredicted.
+    """
+    cdef const Table* table = &bins.columns
+    cdef Tap* evened
+    cdef intp number, tap, count, longest = 0
+    for number in range(table.lists):
+        longest = max(longest, table.starts[number + 1] - table.starts[number])
+    if longest > LONGEST_EVEN:
+        return 0
+    longest = 2 if longest <= 2 else LONGEST_EVEN
+    for number in range(table.lists):
+        evened, count = bins.evened + number * longest, table.starts[number + 1] - table.starts[number]
+        for tap in range(count):
+            evened[tap] = table.taps[table.starts[number] + tap]
+            evened[tap].cell *= bins.map.column
+        for tap in range(count, longest if count else 0):
+            # Halves add up exactly, where a weight of zero would turn an infinity into NaN.
+            evened[tap - 1].weight /= 2
+            evened[tap] = evened[tap - 1]
+    return <int>longest
 
 
 cdef void visit_as(Tag* _tag, const Bins* bins, intp channels, bint wide) noexcept nogil:
@@ -189,10 +292,13 @@ cdef void visit_as(Tag* _tag, const Bins* bins, intp channels, bint wide) noexce
         GATHER if Tag is Gather else SCATTER if Tag is Scatter else CELLS if Tag is Cells
         else CELLS_AND_WINNERS if Tag is CellsAndWinners else CORNERS if Tag is Corners else SAMPLES
     )
-    if wide:
-        visit_channels(bins, max(channels, <intp>LANES), loop, True)
+    cdef int even = even_out(bins) if loop == GATHER or loop == CELLS else 0
+    if even == 2:
+        visit(bins, channels, loop, wide, 2)
+    elif even:
+        visit(bins, channels, loop, wide, LONGEST_EVEN)
     else:
-        visit_channels(bins, channels, loop, False)
+        visit(bins, channels, loop, wide, 0)
 
 
 cdef void reduce_bins(const Bins* bins, intp channels, Reducer reducer, bint locates, bint wide) noexcept nogil:
@@ -217,7 +323,7 @@ cdef void send_to_weighted_winners(const Bins* bins, intp channels, Reducer redu
     cdef int a, b
     for i in range(bins.height):
         for j in range(bins.width):
-            taps = taps_of(bins, i, j)
+            taps = taps_of(bins, i, j, 0)
             for channel in range(channels if taps.height and taps.width else 0):
                 winner = <intp>bins.winners.data[i * bins.winners.row + j * bins.winners.column + channel]
                 row, column = taps.rows + winner // taps.width, taps.columns + winner % taps.width
@@ -253,13 +359,19 @@ cdef inline bint send_along(
 cdef bint send_to_cells(const Bins* bins, const Index* indices, intp index_channel, intp index_bin, intp channels, intp cells) noexcept nogil:
     """Add each bin's gradient to the cell at its index in a map of whole rows; tell whether all were in range."""
     cdef Pixels map = bins.map, pooled = bins.pooled
-    cdef intp n, count = bins.height * bins.width
+    cdef intp n, at, count = bins.height * bins.width
     cdef bint in_range = True
     if pooled.column == 1 == index_bin == map.column:
         for n in range(channels):
             in_range &= send_along(indices + n * index_channel, 1, pooled.data + n * pooled.channel, 1, count, map.data + n * map.channel, 0, 1, cells)
-    else:
-        for n in range(count):
+        return in_range
+    for n in range(count):
+        if pooled.channel == 1 == index_channel == map.channel:
+            for at from 0 <= at < channels by 8:
+                prefetch(indices + (n + 2) * index_bin + at)
+                prefetch(pooled.data + (n + 2) * pooled.column + at)
+            in_range &= send_along(indices + n * index_bin, 1, pooled.data + n * pooled.column, 1, channels, map.data, 1, map.column, cells)
+        else:
             in_range &= send_along(
                 indices + n * index_bin, index_channel, pooled.data + n * pooled.column, pooled.channel, channels,
                 map.data, map.channel, map.column, cells,

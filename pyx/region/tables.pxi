@@ -136,8 +136,9 @@ cdef inline void sample_bin(real* type, Table* table, Reducer reducer, const Sid
                 following = samples.count if position > 0 else first_sample_above(type, samples, following, position)
         number = following
     if some_outside and reducer != MEAN:
-        append(table, 0, 0)
-        append(table, 0, 0)
+        # A sample of weight zero, on a cell that the box reaches.
+        append(table, cell_within(samples.start, side.length - 1), 0)
+        append(table, cell_within(samples.start, side.length - 1), 0)
 
 
 cdef inline void align_bin(real* type, Table* table, const Geometry* geometry, const Side* side, intp bin) noexcept nogil:

@@ -8,11 +8,15 @@ cdef enum Direction:
 
 cdef enum:
     TILE_BYTES = 65536
+    PACKED_BYTES = 1 << 23      # what is likely to stay in the last-level cache
 
 cdef struct Level:
     Grid x, gradient
-    intp images, height, width
+    intp height, width
     double scale
+    # The arrays may hold just a crop of the map that the boxes refer to.
+    intp[2] crop_start
+    intp[2] map_size
 
 cdef struct Area:
     intp top, bottom, left, right
@@ -75,6 +79,7 @@ cdef intp lay_out(Worker* worker, Job* job, char* scratch) noexcept nogil:
         table.capacity = table_capacity(&job.geometry, lists, job.longest)
         table.taps = <Tap*>carve(scratch, &used, table.capacity * sizeof(Tap))
         table.starts = <intp*>carve(scratch, &used, (lists + 1) * sizeof(intp))
+    worker.bins.evened = <Tap*>carve(scratch, &used, LONGEST_EVEN * lists * sizeof(Tap))
     worker.tile = <lane_t*>carve(scratch, &used, tile)
     worker.second_tile = <lane_t*>carve(scratch, &used, tile)
     worker.packed_x = <lane_t*>carve(scratch, &used, (job.packed_cells + 1) * pixel * job.reads_x)
@@ -99,7 +104,7 @@ cdef Unit unit_at(const Job* job, intp number) noexcept nogil:
 
 cdef inline Side side_of(const Job* job, const Level* level, intp box, int axis, bint slopes) noexcept nogil:
     cdef const double* corners = job.boxes + 5 * box + 2 - axis
-    return Side(bounded(corners[0]), bounded(corners[2]), level.scale, level.width if axis else level.height, job.bins[axis], slopes)
+    return Side(bounded(corners[0]), bounded(corners[2]), level.scale, level.map_size[axis], job.bins[axis], slopes)
 
 
 cdef inline intp bin_number(const Job* job, intp box, intp box_class, int axis, intp i, intp j) noexcept nogil:
@@ -110,15 +115,17 @@ cdef void list_axis(Worker* worker, const Level* level, const Unit* unit, Area p
     cdef const Job* job = worker.job
     cdef Table* table = &worker.bins.columns if axis else &worker.bins.rows
     cdef Side side = side_of(job, level, box, axis, slopes)
-    cdef intp i, j, bin
+    cdef intp i, j, bin, length = level.width if axis else level.height
     clear(table)
     if job.offsets == NULL:
         list_bins(table, &job.geometry, &side, part.left if axis else part.top, part.right if axis else part.bottom, 0)
-        return
-    for i in range(part.top, part.bottom):
-        for j in range(part.left, part.right):
-            bin = j if axis else i
-            list_bins(table, &job.geometry, &side, bin, bin + 1, bounded(job.offsets[bin_number(job, box, unit.box_class, axis, i, j)]))
+    else:
+        for i in range(part.top, part.bottom):
+            for j in range(part.left, part.right):
+                bin = j if axis else i
+                list_bins(table, &job.geometry, &side, bin, bin + 1, bounded(job.offsets[bin_number(job, box, unit.box_class, axis, i, j)]))
+    for i in range(table.count if length != side.length else 0):
+        table.taps[i].cell = min(max(table.taps[i].cell - level.crop_start[axis], 0), length - 1)
 
 
 cdef inline Grid block_of(const Grid* whole, intp image, intp channel, intp channel_step, Area area) noexcept nogil:
@@ -231,8 +238,8 @@ cdef void run_task(Worker* worker, const Batch* batch, const Unit* unit) noexcep
     cdef const Level* level = &job.levels[batch.level]
     cdef Area area = batch.area
     cdef Grid grid
-    cdef Pixels block
-    cdef intp number
+    cdef Pixels block = Pixels(NULL, 0, 0, 0)
+    cdef intp number, box
     worker.bins.width, worker.bins.map_width = unit.bins.right - unit.bins.left, level.width
     worker.bins.winners = dense_tile(worker.second_tile, worker.bins.width, unit.channels)
     if job.reads_x:
@@ -247,7 +254,13 @@ cdef void run_task(Worker* worker, const Batch* batch, const Unit* unit) noexcep
         if batch.packs_gradient:
             memset(block.data, 0, (area.bottom - area.top) * block.row * sizeof(lane_t))
         worker.gradient, worker.wide_gradient = by_cell(block, area), batch.packs_gradient or has_lanes(&grid, unit.channels)
+    worker.bins.streams = level.height * block.row * <intp>sizeof(lane_t) > PACKED_BYTES and job.geometry.reducer == MEAN
     for number in range(batch.first, batch.first + batch.count):
+        # Forward writes this box's block next, and backward reads the following box's.
+        box = job.order[min(number + (job.direction != FORWARD), batch.first + batch.count - 1)]
+        worker.bins.ahead = NULL
+        if job.pooled.column == 1 and job.tile_rows == job.bins[0]:
+            worker.bins.ahead = job.pooled.array.data + (box * job.pooled.image + unit.channel * job.pooled.channel) * job.pooled.array.itemsize
         visit_box(worker, level, unit, job.order[number])
     if job.direction == BACKWARD and batch.packs_gradient:
         move_area(&grid, area, unit.channels, block, True)

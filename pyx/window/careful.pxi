@@ -21,18 +21,18 @@ cdef Window window_in(const Job* job, const Box* box, intp lane) noexcept nogil:
     return window
 
 
-cdef intp source_of(const Job* job, const Window* window, intp number) noexcept nogil:
+cdef intp source_of(const intp* stride, const Window* window, intp number) noexcept nogil:
     cdef intp start = 0
     cdef int dim
     for dim in range(DIMS - 1, -1, -1):
-        start += (window.spans[dim].first + number % window.spans[dim].count * window.spans[dim].step) * job.source_stride[dim]
+        start += (window.spans[dim].first + number % window.spans[dim].count * window.spans[dim].step) * stride[dim]
         number //= window.spans[dim].count
     return start
 
 
 cdef double cell_value(const Job* job, const Window* window, intp number) noexcept nogil:
     """Return a window's cell, or 0 if it is invalid."""
-    cdef intp start = source_of(job, window, number)
+    cdef intp start = source_of(job.source_stride, window, number)
     cdef lane_t valid = 1, value = read_one(&job.source, start)
     if job.mask != NULL:
         read_mask(job.mask, start, 1, &valid)
@@ -97,7 +97,7 @@ cdef void careful_sample(Job* job, const Box* box, intp lane, lane_t* value, lan
         cell = cell_value(job, &window, number)
         if cell > 0 if scale < INFINITY else is_nan(cell) or cell == scale:
             value[0] = <lane_t>cell
-            position[0] = <lane_t>(source_of(job, &window, number) % job.source_stride[OUTER] // job.source_stride[WIDTH])
+            position[0] = <lane_t>(source_of(job.source_stride, &window, number) % job.source_stride[OUTER] // job.source_stride[WIDTH])
             left -= cell / scale
             if not left >= 0:
                 return
@@ -108,8 +108,6 @@ cdef double divisor_of(const Job* job, intp window) noexcept nogil:
     cdef int dim
     if not job.averages or job.divisor:
         return job.divisor or 1
-    if job.totals.data != NULL:
-        return read_one(&job.totals, window)
     for dim in range(DEPTH, CHANNEL):
         divisor *= counted_cells(
             &job.windows[dim], window // job.source_stride[dim] % job.windows[dim].targets, job.counts_padding
@@ -117,17 +115,18 @@ cdef double divisor_of(const Job* job, intp window) noexcept nogil:
     return divisor
 
 
-cdef double careful_gradient(const Job* job, const Box* box, intp lane, double x) noexcept nogil:
+cdef double careful_gradient(const Worker* worker, const Box* box, intp lane, double x) noexcept nogil:
     """Add up a cell's gradient from each window that holds it."""
+    cdef const Job* job = worker.job
     cdef Window holders = window_in(job, box, lane)
     cdef double gradient, pooled, total, result = 0
-    cdef intp number, window
+    cdef intp number, window, kept
     for number in range(holders.count):
-        window = source_of(job, &holders, number)
-        gradient, pooled = read_one(&job.source, window), read_one(&job.pooled, window)
+        window, kept = source_of(job.source_stride, &holders, number), source_of(worker.pooled_stride, &holders, number)
+        gradient, pooled = read_one(&job.source, window), read_one(&worker.pooled, kept)
+        total = read_one(&worker.totals, kept) if needs_totals(job) else divisor_of(job, window)
         if job.formula == WEIGHTED:
-            total = read_one(&job.totals, window)
             result += gradient * ((x - pooled) + x) / total if total != 0 else 0
         elif pooled != 0:
-            result += gradient * copysign(pow(fabs(x) / pooled, job.p - 1), x) / divisor_of(job, window)
+            result += gradient * copysign(pow(fabs(x) / pooled, job.p - 1), x) / total
     return result

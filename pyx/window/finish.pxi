@@ -120,8 +120,9 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
     write_tile(&job.indices, job.target_stride, box, last)
 
 
-cdef void apply_slopes(const Job* job, const Box* box, lane_t* sums, intp plane, const lane_t* cells) noexcept nogil:
+cdef void apply_slopes(const Worker* worker, const Box* box, lane_t* sums, intp plane, const lane_t* cells) noexcept nogil:
     """Multiply the gathered weights by each cell's own factor of the derivative."""
+    cdef const Job* job = worker.job
     cdef lane_t* second = sums + plane
     cdef bint weighted = job.formula == WEIGHTED, linear = job.p == 1
     cdef Vec x, slope, gradient
@@ -140,7 +141,7 @@ cdef void apply_slopes(const Job* job, const Box* box, lane_t* sums, intp plane,
         if any_lane(~less(absolute(gradient), splat(HIGHEST))):
             for lane in range(i, min(i + LANES, count)):
                 if not fabs(sums[lane]) < INFINITY and not is_nan(cells[lane]):
-                    sums[lane] = <lane_t>careful_gradient(job, box, lane, cells[lane])
+                    sums[lane] = <lane_t>careful_gradient(worker, box, lane, cells[lane])
 
 
 cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
@@ -156,7 +157,7 @@ cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexce
         hide_invalid(job, box, job.target_stride, cells, marks, 0, splat(1), splat(0))
         fill_empty(values, marks, count, 0, 0)
     if job.formula != PLAIN:
-        apply_slopes(job, box, values, plane, cells)
+        apply_slopes(worker, box, values, plane, cells)
     write_tile(&job.target, job.target_stride, box, values)
 
 

@@ -69,6 +69,7 @@ cdef struct Job:
     Array x, pooled         # backward: the forward input and result
     Array draws             # recorded draws that replace the generator's
     uint64_t seed
+    const Job* forward      # backward: if given, it makes `pooled` and `totals` anew for each tile
     const Mask* mask
     lane_t* partials        # the results of slices
     Status status
@@ -85,6 +86,9 @@ cdef struct Worker:
     intp* offsets
     lane_t* codes
     char* spare
+    Worker* forward
+    Array pooled, totals    # the job's, or parts of them in scratch
+    intp[DIMS] pooled_stride
     Box tabulated
     Scaling scaling
 
@@ -110,6 +114,10 @@ cdef enum:
 cdef inline int spare_planes(const Job* job) noexcept nogil:
     """Return how many planes a staged or finished tile has room for."""
     return ELEMENTWISE_PLANES if job.masked or job.formula != PLAIN or job.rule == SAMPLE else job.planes
+
+
+cdef inline bint needs_totals(const Job* job) noexcept nogil:
+    return job.formula == WEIGHTED or (job.masked and job.averages and job.divisor == 0)
 
 
 cdef inline intp level_size(const Job* job) noexcept nogil:
@@ -146,6 +154,8 @@ cdef intp lay_out(Worker* worker, Job* job, char* scratch) noexcept nogil:
     worker.table = <lane_t*>carve(scratch, &used, 2 * table * lane if tabulates else 0)
     worker.spare = carve(scratch, &used, schedule.most_taps * (VECTOR_BYTES + sizeof(intp)))
     worker.tabulated.size[OUTER] = 0
+    worker.pooled, worker.totals = job.pooled, job.totals
+    memcpy(worker.pooled_stride, job.source_stride, sizeof(job.source_stride))
     return used
 
 

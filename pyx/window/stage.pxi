@@ -108,31 +108,50 @@ cdef void weigh_lp_gradient(lane_t* gradient, const lane_t* pooled, lane_t* fact
         store(gradient + i, zero_unless(unequal(load(pooled + i), splat(0)), factor))
 
 
-cdef void weigh_weighted_gradient(lane_t* gradient, lane_t* pooled, const lane_t* totals, intp count) noexcept nogil:
+cdef void weigh_weighted_gradient(lane_t* gradient, lane_t* second, const lane_t* pooled, const lane_t* totals, intp count) noexcept nogil:
     cdef Vec share
     cdef intp i
     for i from 0 <= i < count by LANES:
         share = zero_unless(unequal(load(totals + i), splat(0)), load(gradient + i) / load(totals + i))
         store(gradient + i, share)
-        store(pooled + i, share * load(pooled + i))
+        store(second + i, share * load(pooled + i))
+
+
+cdef void pool_again(Worker* worker, const Box* box, lane_t* pooled, lane_t* totals) noexcept nogil:
+    """Run the forward pass for a box of windows, into scratch that stands in for its arrays."""
+    cdef Job* forward = worker.forward.job
+    cdef View dense = scratch_view(pooled, box, 0, 1, 0)
+    cdef intp origin = offset_in(dense.stride, box.start)
+    memcpy(forward.target_stride, dense.stride, sizeof(dense.stride))
+    memcpy(worker.pooled_stride, dense.stride, sizeof(dense.stride))
+    worker.pooled = Array(<char*>(pooled - origin), 0, sizeof(lane_t), lane_type())
+    worker.totals = Array(<char*>(totals - origin), 0, sizeof(lane_t), lane_type())
+    forward.target = worker.pooled
+    if needs_totals(worker.job):
+        forward.totals = worker.totals
+    pool_region(worker.forward, box, 0, count_tiles(box, forward.schedule.tile))
+    if forward.status != OK:
+        worker.job.status = forward.status
 
 
 cdef void stage_gradient(Worker* worker, const Box* box, lane_t* gradient, intp plane) noexcept nogil:
     cdef const Job* job = worker.job
-    cdef lane_t* totals = NULL
-    if job.totals.data != NULL:
-        totals = gradient + 2 * plane
+    cdef lane_t* pooled = gradient + 2 * plane
+    cdef lane_t* totals = gradient + 3 * plane if needs_totals(job) else NULL
+    if job.forward != NULL:
+        pool_again(worker, box, pooled, gradient + 3 * plane)
+    elif job.formula != PLAIN:
+        read_tile(&job.pooled, job.source_stride, box, pooled)
+    if job.forward == NULL and totals != NULL:
         read_tile(&job.totals, job.source_stride, box, totals)
-    if job.formula != PLAIN:
-        read_tile(&job.pooled, job.source_stride, box, gradient + plane)
     if job.averages and job.divisor == 0:
         divide_tile(worker, box, gradient, totals)
     elif divides_first(job):
         scale_tile(gradient, volume(box), worker.scaling)
     if job.formula == WEIGHTED:
-        weigh_weighted_gradient(gradient, gradient + plane, totals, volume(box))
+        weigh_weighted_gradient(gradient, gradient + plane, pooled, totals, volume(box))
     elif job.formula == LP and job.p != 1:
-        weigh_lp_gradient(gradient, gradient + plane, gradient + 3 * plane, volume(box), job.p)
+        weigh_lp_gradient(gradient, pooled, gradient + plane, volume(box), job.p)
 
 
 cdef View stage(Worker* worker, const Box* box) noexcept nogil:
@@ -152,7 +171,10 @@ cdef View stage(Worker* worker, const Box* box) noexcept nogil:
             walk(read_powers, job, job.source_stride, box, values)
             return result
         values += 2 * plane
-    read_tile(&job.source, job.source_stride, box, values)
+    if job.source.data == NULL:
+        fill(values, count, 0)  # only the count of valid cells is wanted
+    else:
+        read_tile(&job.source, job.source_stride, box, values)
     if LANE_IS_FLOAT and job.backward:
         stage_gradient(worker, box, values, plane)
         return result

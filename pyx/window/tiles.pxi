@@ -191,24 +191,34 @@ cdef void pool_pieces(Worker* worker, const Box* source, const Box* target, lane
     merge_results(job, result, result + level_size(job), volume(target))
 
 
-cdef void pool_tiles(void* given, intp first, intp last, char* scratch) noexcept nogil:
-    cdef Job* job = <Job*>given
-    cdef Box source, target, everything = all_targets(job.axes)
-    cdef Worker worker
+cdef void pool_region(Worker* worker, const Box* region, intp first, intp last) noexcept nogil:
+    cdef const Job* job = worker.job
+    cdef Box source, target
     cdef View result
     cdef intp number
-    lay_out(&worker, job, scratch)
     for number in range(first, last):
-        target = tile_at(&everything, job.schedule.tile, number)
+        target = tile_at(region, job.schedule.tile, number)
         source = footprint(job.axes, &target)
         if job.schedule.finishes:
             if LANE_IS_FLOAT and job.rule == SAMPLE:
                 draw_tile(job, &target, worker.result + 2 * job.schedule.result_size)
-            pool_pieces(&worker, &source, &target, worker.result)
-            finish(&worker, &target, worker.result)
+            pool_pieces(worker, &source, &target, worker.result)
+            finish(worker, &target, worker.result)
         else:
             result = array_view(&job.target, job.target_stride, &target)
-            pool_piece(&worker, &source, &target, &result)
+            pool_piece(worker, &source, &target, &result)
+
+
+cdef void pool_tiles(void* given, intp first, intp last, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>given
+    cdef Box everything = all_targets(job.axes)
+    cdef Worker worker, forward_worker
+    cdef Job forward
+    scratch += lay_out(&worker, job, scratch)
+    if job.forward != NULL:
+        forward, worker.forward = job.forward[0], &forward_worker
+        lay_out(worker.forward, &forward, scratch)
+    pool_region(&worker, &everything, first, last)
 
 
 cdef void pool_slices(void* given, intp first, intp last, char* scratch) noexcept nogil:

@@ -1,0 +1,57 @@
+"""One valid call of every public operator, for the rules that hold for all of them."""
+
+import inspect
+
+import numpy as np
+
+import pooling
+
+SHAPE = (2, 12, 10, 14)
+ROIS = np.array([[0, 1.3, 0.6, 9.2, 7.7], [1, -2.1, 3.3, 6.4, 12.6], [-1, 0, 0, 1, 1], [1, 4.2, 4.4, 5.1, 6.3]])
+SLIDING = {"kernel_size": (3, 2), "stride": (2, 1), "padding": (1, 0)}
+REGION = {"rois": ROIS, "output_size": (2, 3), "spatial_scale": 0.9}
+OPTIONS = {
+    **{f"{name}_pool": SLIDING for name in ("max", "min", "avg", "sum", "weighted")},
+    "lp_pool": SLIDING | {"p": 2.5},
+    "stochastic_pool": SLIDING | {"rng": 5},
+    "probabilistic_max_pool": {"kernel_size": 2},
+    "adaptive_max_pool": {"output_size": (3, 4)},
+    "adaptive_avg_pool": {"output_size": (3, 4)},
+    "global_max_pool": {},
+    "global_avg_pool": {"keepdims": False},
+    "global_lp_pool": {"p": 3, "mean": True},
+    "max_unpool": {"indices": np.random.default_rng(0).integers(-1, 400, SHAPE), "output_size": 20},
+    "roi_pool": REGION,
+    "roi_align": REGION,
+    "ps_roi_pool": REGION,
+    "ps_roi_align": REGION,
+    "multiscale_roi_align": {"rois": ROIS, "output_size": 2, "spatial_scales": [0.9]},
+    "deformable_ps_roi_pool": REGION | {"offsets": np.random.default_rng(0).standard_normal((4, 4, 2, 2)), "group_size": (2, 1)},
+    "crop_and_resize": {"boxes": ROIS[:, 1:] / 11, "box_indices": ROIS[:, 0], "output_size": (3, 2), "layout": "NCHW"},
+}
+assert {name for name in pooling.__all__ if f"{name}_backward" in pooling.__all__} == set(OPTIONS)
+MASKABLE = [name for name in OPTIONS if "mask" in inspect.signature(getattr(pooling, name)).parameters]
+LOCATING = [name for name in OPTIONS if "return_indices" in inspect.signature(getattr(pooling, name)).parameters]
+
+
+def sample_input(dtype=np.float32):
+    return (np.random.default_rng(1).random(SHAPE) * 8 + 0.5).astype(dtype)
+
+
+def first(result):
+    return result[0] if isinstance(result, tuple | list) else result
+
+
+def forward(name, x, **extra):
+    return getattr(pooling, name)([x] if "multiscale" in name else x, **OPTIONS[name] | extra)
+
+
+def backward(name, grad, x, **extra):
+    options = OPTIONS[name] | extra
+    if name == "stochastic_pool":
+        options.setdefault("indices", forward(name, x, return_indices=True)[1])
+        del options["rng"]
+    if "multiscale" in name and "out" in options:
+        options["out"] = [options["out"]]
+    grads = [grad, np.zeros(SHAPE, np.asarray(grad).dtype)] if "probabilistic" in name else [grad]
+    return getattr(pooling, f"{name}_backward")(*grads, [x] if "multiscale" in name else x, **options)
