@@ -30,7 +30,7 @@ def frozen(name: str, value: Any, depth: int = 2) -> Any:
                 break
         else:
             return value
-    if depth and (isinstance(value, tuple | list | range) or getattr(value, "ndim", 0)) and len(value) <= 64:
+    if depth and (isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) in (1, 2)) and len(value) <= 64:
         return tuple([item if type(item) is int else frozen(name, item, depth - 1) for item in value])
     if not isinstance(value, bool | np.bool_):
         try:

@@ -51,6 +51,11 @@ def _parse(layout: str, ndim: int) -> Layout:
     )
 
 
+def rank_of(layout: str) -> int:
+    """Return the number of spatial axes that a layout names."""
+    return sum([name in "DHWL01" for name in layout.upper()])
+
+
 def memory_order(
     shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int, spatial: range, ordered: bool
 ) -> tuple[int, ...] | None:

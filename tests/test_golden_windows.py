@@ -226,3 +226,12 @@ def test_probabilistic_c01b(params, arrays):
 @golden("pylearn2_prob_max_pool_channels")
 def test_probabilistic_channels(params, arrays):
     check_probabilistic(params["pool_size"], arrays, "NL")
+
+
+def test_googlenet_needs_caffes_rounding():
+    def chain(convention):
+        x = np.zeros((1, 2, 112, 112), np.float32)
+        return [(x := pooling.max_pool(x, 3, 2, convention=convention)).shape[-1] for _ in range(4)]
+
+    assert chain("caffe") == [56, 28, 14, 7]
+    assert chain("valid") == [55, 27, 13, 6]

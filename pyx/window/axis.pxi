@@ -3,6 +3,9 @@
 # Every array is (outer, D, H, W, channel), and all five are an Axis; the first and last pool nothing.
 # A backward pass reads gradients through the transposed axes, with the same traversal.
 
+cdef extern from *:
+    ctypedef long long int128 "__int128"
+
 cdef enum:
     OUTER, DEPTH, HEIGHT, WIDTH, CHANNEL, DIMS
 
@@ -70,13 +73,23 @@ cdef Axis transposed(const Axis* axis) noexcept nogil:
     return result
 
 
+cdef intp divide_modulo(intp value, intp divisor, intp modulus) noexcept nogil:
+    """Return the least t >= 0 for which t * divisor - value is a multiple of `modulus`, which is prime to `divisor`."""
+    cdef intp a = divisor % modulus, b = modulus, inverse = 1, other = 0
+    while b:
+        a, b, inverse, other = b, a % b, other, inverse - a // b * other
+    return <intp>(<int128>(inverse % modulus + modulus) * value % modulus)
+
+
 cdef Span windows_holding(const Axis* axis, intp cell) noexcept nogil:
-    cdef intp factor = common_factor(axis), period = axis.stride // factor, step = axis.dilation // factor
-    cdef intp padded = cell + axis.before, count
-    cdef intp tap = padded % axis.stride if axis.dilation == 1 else 0
-    while tap < min(axis.kernel, period) and (padded - tap * axis.dilation) % axis.stride:
-        tap += 1
-    if tap >= min(axis.kernel, period):
+    cdef intp padded = cell + axis.before, period = axis.stride, step = 1, factor = 1, tap, count
+    if axis.dilation == 1:
+        tap = padded % axis.stride
+    else:
+        factor = common_factor(axis)
+        period, step = axis.stride // factor, axis.dilation // factor
+        tap = divide_modulo(padded // factor, step, period)
+    if tap >= axis.kernel or (factor > 1 and padded % factor):
         return Span(0, 0, 1, 0)
     count = (axis.kernel - 1 - tap) // period + 1
     return Span((padded - tap * axis.dilation) // axis.stride - (count - 1) * step, count, step, 0)

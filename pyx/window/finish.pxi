@@ -1,8 +1,5 @@
 # Elementwise work after the passes: divide, take roots, turn codes into indices, and write.
 
-cdef extern from *:
-    ctypedef long long int128 "__int128"
-
 
 cdef inline lane_t least_safe_sum(const Job* job) noexcept nogil:
     """Return the sum of powers above which terms lost to underflow cannot matter."""

@@ -1,0 +1,36 @@
+"""Drop-in pooling for PyTorch and torchvision, with autograd and ``torch.compile``."""
+
+from pooling._extras import require
+
+require("torch", "torch")
+
+from pooling.torch._extra_operators import (  # noqa: E402
+    crop_and_resize,
+    deformable_ps_roi_pool,
+    probabilistic_max_pool,
+    stochastic_pool,
+    weighted_pool,
+)
+from pooling.torch._modules import accelerate  # noqa: E402
+from pooling.torch._vision import ps_roi_align, ps_roi_pool, roi_align, roi_pool  # noqa: E402
+from pooling.torch._windows import (  # noqa: E402
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
+
+__all__ = [
+    "accelerate", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "adaptive_max_pool1d",
+    "adaptive_max_pool2d", "adaptive_max_pool3d", "avg_pool1d", "avg_pool2d", "avg_pool3d", "crop_and_resize",
+    "deformable_ps_roi_pool", "max_pool1d", "max_pool2d", "max_pool3d", "probabilistic_max_pool", "ps_roi_align",
+    "ps_roi_pool", "roi_align", "roi_pool", "stochastic_pool", "weighted_pool",
+]

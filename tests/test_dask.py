@@ -1,0 +1,116 @@
+"""Lazy results equal in-memory ones, for any chunking."""
+
+import inspect
+
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from support import LAYOUTS, assert_close, assert_same, named, to_layout
+from window_cases import cases
+
+da = pytest.importorskip("dask.array")
+
+import pooling  # noqa: E402
+import pooling.dask as lazy  # noqa: E402
+
+few = settings(max_examples=settings().max_examples * 2 // 3)
+
+
+def chunked(array, rng):
+    cuts = [np.unique([0, length, *rng.integers(0, length + 1, rng.integers(4 if axis < 4 else 2))]) for axis, length in enumerate(array.shape)]
+    return da.from_array(np.array(array), tuple(tuple(np.diff(each).tolist()) for each in cuts))
+
+
+def assert_equal_when_computed(lazily, expected, exact):
+    for result, array in zip(*[each if isinstance(each, tuple) else [each] for each in (lazily, expected)], strict=True):
+        assert (result.shape, result.dtype) == (array.shape, array.dtype)
+        (assert_same if exact or array.dtype.kind in "iu" else assert_close)(result.compute(scheduler="sync"), array)
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@few
+@given(
+    cases(("", "", "global_")),
+    st.sampled_from(["max", "max", "min", "avg", "avg", "sum", "lp", "weighted"]),
+    st.sampled_from(["f4", "f4", "u2"]),
+    st.booleans(),
+)
+def test_windows(case, kind, dtype, option):
+    name, rng = f"{case.family}{kind}_pool", np.random.default_rng(case.seed)
+    assume(name in lazy.__all__ and not (kind == "weighted" and case.validity))
+    x = np.abs(case.random(dtype, specials=kind in ("max", "min")))
+    case.prepare(x)
+    options = case.geometry | case.options | {"layout": named(case.layout, x.ndim - 2)}
+    options |= {"lp": {"p": 3, "mean": option}, "avg": {"dtype": dtype if option else None}}.get(kind, {})
+    options |= {"return_indices": option} if kind in ("max", "min") else {}
+    options |= {"keepdims": case.seed % 2} if case.family else {}
+    x = to_layout(x, case.layout)
+    lazy_options = options | ({"mask": chunked(options["mask"], rng)} if "mask" in options else {})
+    assert_equal_when_computed(getattr(lazy, name)(chunked(x, rng), **lazy_options), getattr(pooling, name)(x, **options), kind in ("max", "min"))
+
+
+@few
+@given(st.integers(0, 2**32), st.sampled_from(LAYOUTS), st.sampled_from(["avg", "max"]), st.booleans(), st.integers(0, 2))
+def test_roi_align(seed, layout, mode, aligned, ratio):
+    rng = np.random.default_rng(seed)
+    x, count = to_layout(rng.standard_normal((2, 9, 30, 41), np.float32), layout), rng.integers(6)
+    rois = np.column_stack([rng.integers(-1, 2, count), rng.uniform(-20, 150, (count, 4)).round(seed % 2)])
+    arguments, options = (rois, (2, 3), 0.3, ratio), {"mode": mode, "aligned": aligned, "layout": layout}
+    assert_equal_when_computed(lazy.roi_align(chunked(x, rng), *arguments, **options), pooling.roi_align(x, *arguments, **options), True)
+
+
+def test_nothing_is_read_early_and_a_box_reads_only_its_chunks():
+    read = []
+
+    def load(block, block_id=None):
+        read.append(block_id)
+        return block
+
+    x = da.ones((2, 1, 40, 40), chunks=(1, 1, 10, 10)).map_blocks(load, meta=np.empty((0,) * 4))
+    lazy.max_pool(x, 3)
+    lazy.global_avg_pool(x)
+    crops = lazy.roi_align(x, [[1, 11, 1, 19, 9], [0, 25, 31, 35, 39]], 2)
+    assert read == []
+    assert (crops.compute(scheduler="sync") == 1).all()
+    assert sorted(read) == [(0, 0, 3, 2), (0, 0, 3, 3), (1, 0, 0, 1)]
+
+
+def test_refusals():
+    x = da.ones((1, 1, 8, 8), chunks=4)
+    for error, message, call in [
+        (TypeError, "pooling.dask", lambda: pooling.max_pool(x, 2)),
+        (TypeError, "pooling.dask", lambda: pooling.roi_align(x, [[0, 0, 1, 1]], 2)),
+        (TypeError, "stochastic_pool cannot be done lazily", lambda: lazy.stochastic_pool(x, 2)),
+        (TypeError, "max_pool_backward cannot be done lazily", lambda: lazy.max_pool_backward(x, x, 1)),
+        (TypeError, "out cannot be filled", lambda: lazy.max_pool(x, 1, out=np.ones(x.shape))),
+        (TypeError, "mask=", lambda: lazy.max_pool(da.ma.masked_equal(x, 0), 2)),
+        (ValueError, "unknown chunk sizes", lambda: lazy.max_pool(x[x[:, 0, 0, 0] > 0], 2)),
+        (ValueError, "stride must be", lambda: lazy.max_pool(x, 2, 0)),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert inspect.signature(lazy.avg_pool) == inspect.signature(pooling.avg_pool)
+
+
+def test_blocks_use_one_thread(monkeypatch):
+    seen, forward = set(), pooling._extrema.forward
+    pooled = lazy.max_pool(da.ones((1, 1, 8, 8), chunks=4), 2)
+    monkeypatch.setattr("pooling._extrema.forward", lambda *arguments: seen.add(pooling.get_num_threads()) or forward(*arguments))
+    pooling.set_num_threads(4)
+    pooled.compute()
+    assert seen == {1}
+
+
+def test_on_a_cluster_of_two_processes():
+    distributed = pytest.importorskip("distributed")
+    rng = np.random.default_rng(0)
+    x, rois = rng.standard_normal((2, 3, 90, 70), np.float32), [[0, 3, 4, 50, 60], [1, 30, 2, 69, 33]]
+    mask = rng.random((2, 90, 70)) < 0.7
+    cluster = distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with cluster, distributed.Client(cluster) as client:
+        assert len(client.nthreads()) == 2
+        source = da.from_array(x, (1, 2, 31, 17))
+        assert_same(lazy.max_pool(source, 5, 2, 2, mask=mask).compute(), pooling.max_pool(x, 5, 2, 2, mask=mask))
+        assert_close(lazy.global_avg_pool(source, mask=mask).compute(), pooling.global_avg_pool(x, mask=mask))
+        assert_same(lazy.roi_align(source, rois, 7).compute(), pooling.roi_align(x, rois, 7))

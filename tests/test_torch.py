@@ -1,0 +1,230 @@
+"""The PyTorch adapter, and through it PyTorch and torchvision as live oracles."""
+
+import copy
+import io
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+torch = pytest.importorskip("torch")
+torchvision = pytest.importorskip("torchvision")
+
+from torch.testing import assert_close  # noqa: E402
+
+import pooling.torch as ours  # noqa: E402
+from pooling.torch import _operators  # noqa: E402
+
+WINDOWS = [f"{kind}_pool{rank}d" for kind in ("max", "avg", "adaptive_max", "adaptive_avg") for rank in (1, 2, 3)]
+ROIS = torch.tensor([[0, 1.3, 0.6, 7.2, 6.7], [1, -2.1, 3.3, 6.4, 7.6], [1, 4.2, 4.4, 5.6, 6.3]])
+
+
+def first(result):
+    return result[0] if isinstance(result, tuple) else result
+
+
+def assert_same_both_ways(function, reference, x, *arguments, backward=True, **options):
+    """Compare results in inference and under autograd, and gradients; half types are held to float32's results."""
+    tolerance = {"rtol": 2e-2, "atol": 2e-2} if x.element_size() == 2 else {"rtol": 1e-4, "atol": 1e-4}
+    ours_x, their_x = x.detach().requires_grad_(), (x.float() if x.element_size() == 2 else x).detach().requires_grad_()
+    expected, actual = reference(their_x, *arguments, **options), function(ours_x, *arguments, **options)
+    assert first(actual).dtype == x.dtype
+    assert_close(actual, expected, check_dtype=False, **tolerance)
+    assert_close(function(x.detach(), *arguments, **options), actual, rtol=0, atol=0)
+    if backward:
+        grad = torch.randn_like(first(actual))
+        first(actual).backward(grad)
+        first(expected).backward(grad.to(their_x.dtype))
+        assert_close(ours_x.grad, their_x.grad, check_dtype=False, **tolerance)
+
+
+@pytest.fixture(scope="module")
+def operator_samples():
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    return {info.name.removeprefix("nn.functional."): info for info in op_db if "pool" in info.name}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("name", WINDOWS)
+def test_pytorchs_own_samples(operator_samples, name, dtype):
+    samples = list(operator_samples[name].sample_inputs("cpu", dtype))
+    assert samples
+    for sample in samples:
+        assert_same_both_ways(getattr(ours, name), getattr(torch.nn.functional, name), sample.input, *sample.args, **sample.kwargs)
+
+
+@pytest.mark.parametrize("name", WINDOWS)
+def test_pytorchs_own_mistakes(operator_samples, name):
+    for mistake in operator_samples[name].error_inputs("cpu") if operator_samples[name].error_inputs_func else ():
+        sample = mistake.sample_input
+        with pytest.raises(mistake.error_type):
+            getattr(ours, name)(sample.input, *sample.args, **sample.kwargs)
+
+
+@pytest.mark.usefixtures("isa")
+@given(st.integers(0, 2**32), st.sampled_from(["max", "avg"]), st.sampled_from([torch.float32, torch.float16]))
+def test_random_windows(seed, kind, dtype):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    kernel = rng.integers(1, 8, 2)
+    x = torch.randn(2, rng.choice([1, 3, 17]), *rng.integers(7, 40, 2), dtype=dtype)
+    x = x.contiguous(memory_format=torch.channels_last) if rng.random() < 0.5 else x
+    arguments = kernel.tolist(), rng.integers(1, 5, 2).tolist(), rng.integers(0, kernel // 2 + 1).tolist()
+    options = {"ceil_mode": bool(rng.integers(2)), "return_indices" if kind == "max" else "count_include_pad": bool(rng.integers(2))}
+    function, reference = getattr(ours, f"{kind}_pool2d"), getattr(torch.nn.functional, f"{kind}_pool2d")
+    assert_same_both_ways(function, reference, x, *arguments, **options)
+    assert first(function(x, *arguments, **options)).is_contiguous() == first(reference(x, *arguments, **options)).is_contiguous()
+
+
+@pytest.mark.usefixtures("isa")
+@given(st.integers(0, 2**32), st.sampled_from(["roi_pool", "roi_align", "ps_roi_pool", "ps_roi_align"]))
+def test_random_boxes(seed, name):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    size = int(rng.integers(1, 4))
+    x = torch.randn(2, size * size * rng.choice([1, 9]), *rng.integers(5, 30, 2))
+    # torchvision's ps_roi_pool clips differently in its two directions, so only boxes well inside have a true gradient.
+    inside = name == "ps_roi_pool" and seed % 2 == 0
+    corners = torch.rand(2, 5, 2, 2).sort(2)[0].flatten(2) * (4 if inside else 70) + torch.tensor([0, 0, 1, 1]) - 10 * (not inside)
+    arguments = {"roi_align": (int(rng.integers(-1, 4)), bool(rng.integers(2))), "ps_roi_align": (int(rng.integers(-1, 4)),)}.get(name, ())
+    function, reference = getattr(ours, name), getattr(torchvision.ops, name)
+    assert_same_both_ways(function, reference, x, list(corners), size, 0.5, *arguments, backward=inside or name != "ps_roi_pool")
+
+
+CALLS = {
+    "max": lambda x: ours.max_pool2d(x, 3, 2, 1, ceil_mode=True),
+    "max with indices": lambda x: ours.max_pool2d(x, 2, return_indices=True),
+    "unbatched max": lambda x: ours.max_pool3d(x, 2),
+    "avg": lambda x: ours.avg_pool2d(x, (3, 2), 1, (1, 0), count_include_pad=False),
+    "adaptive max": lambda x: ours.adaptive_max_pool2d(x, (3, None)),
+    "adaptive avg": lambda x: ours.adaptive_avg_pool2d(x, 3),
+    "roi_pool": lambda x: ours.roi_pool(x, ROIS, 2),
+    "roi_align": lambda x: ours.roi_align(x, [ROIS[:1, 1:], ROIS[1:, 1:]], 2, 0.9, 2, True),
+    "ps_roi_pool": lambda x: ours.ps_roi_pool(x, ROIS, 2),
+    "ps_roi_align": lambda x: ours.ps_roi_align(x, ROIS, 2),
+    "weighted": lambda x: ours.weighted_pool(x, 3, 2, "same"),
+    "stochastic": lambda x: ours.stochastic_pool(x, 2, 1, ((1, 0), 0), rng=3),
+    "probabilistic": lambda x: ours.probabilistic_max_pool(x, 2, top_down=x[..., ::2, ::2].sin(), rng=1),
+    "deformable": lambda x: ours.deformable_ps_roi_pool(x, ROIS, x.flatten()[:24].reshape(3, 2, 2, 2), 2, group_size=2),
+    "crop": lambda x: ours.crop_and_resize(x, x.flatten()[:12].reshape(3, 4) / 2.1, ROIS[:, 0].long(), 3, layout="NCHW"),
+}
+
+
+def features(memory_format=torch.contiguous_format):
+    torch.manual_seed(0)
+    return (torch.rand(2, 4, 8, 8, dtype=torch.float64) + 0.5).contiguous(memory_format=memory_format).requires_grad_()
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_gradcheck(name):
+    assert torch.autograd.gradcheck(CALLS[name], features(), fast_mode=True)
+    if name.endswith(("max", "avg", "align")):
+        assert torch.autograd.gradgradcheck(CALLS[name], features(), fast_mode=True)
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=str)
+@pytest.mark.parametrize("name", CALLS)
+def test_opcheck(name, memory_format, monkeypatch):
+    operator, calls = _operators.forward_op, []
+    monkeypatch.setattr(_operators, "forward_op", lambda *arguments: calls.append(arguments) or operator(*arguments))
+    CALLS[name](features(memory_format))
+    arguments = [each.detach().requires_grad_(each.requires_grad) if torch.is_tensor(each) else each for each in calls[0]]
+    assert set(torch.library.opcheck(operator, tuple(arguments)).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_compiles_without_graph_breaks(name):
+    torch.compiler.reset()
+    compiled, x = torch.compile(CALLS[name], fullgraph=True, backend="aot_eager"), features()
+    assert_close(compiled(x), CALLS[name](x))
+    assert_close(*(torch.autograd.grad(first(function(x)).sum(), x) for function in (compiled, CALLS[name])))
+
+
+def test_inductor_with_changing_shapes():
+    model = torch.nn.Sequential(torch.nn.MaxPool2d(3, 2, 1, ceil_mode=True), torch.nn.ReLU(), torch.nn.AdaptiveAvgPool2d(2))
+    compiled = torch.compile(ours.accelerate(copy.deepcopy(model)), fullgraph=True, dynamic=True)
+    for size in (9, 12, 15):
+        x = torch.randn(2, 3, size, size + 4)
+        assert_close(compiled(x), model(x))
+
+
+@pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_no_copy_and_torchs_thread_count(memory_format, monkeypatch):
+    import pooling
+
+    x, seen = torch.ones(2, 3, 8, 8).contiguous(memory_format=memory_format), []
+
+    def spy(array, *_arguments):
+        seen.append((array.ctypes.data, pooling.get_num_threads()))
+        return array
+
+    monkeypatch.setattr("pooling._extrema.forward", lambda _reduction, *arguments: spy(*arguments))
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    pooling.set_num_threads(4)
+    try:
+        assert ours.max_pool2d(x, 1).data_ptr() == x.data_ptr()
+    finally:
+        torch.set_num_threads(threads)
+    assert seen == [(x.data_ptr(), 1)]
+
+
+def test_core_functions_take_tensors():
+    import pooling
+
+    x = torch.tensor([1.0, -4, 2, 3])
+    assert pooling.max_pool(x.bfloat16(), 2, layout="L").tolist() == [1, 3]
+    assert pooling.max_pool(torch.complex(x, x).conj().imag, 2, layout="L").tolist() == [4, -2]
+    with pytest.raises(TypeError, match=r"pooling\.torch"):
+        pooling.max_pool(x.requires_grad_(), 2, layout="L")
+
+
+def test_transforms_and_traces_use_pytorchs_kernels():
+    x = torch.randn(3, 2, 6, 6)
+    expected = torch.nn.functional.avg_pool2d(x, 2)
+    assert_close(torch.vmap(lambda each: ours.avg_pool2d(each, 2))(x), expected)
+    assert_close(torch.func.jvp(lambda each: ours.avg_pool2d(each, 2), (x,), (x,))[1], expected)
+    model = ours.accelerate(torch.nn.Sequential(torch.nn.AvgPool2d(2)))
+    assert_close(torch.jit.trace(model, x * 0)(x), expected)
+    assert_close(torch.jit.script(model)(x), expected)
+    assert "pooling" not in str(torch.export.export(model, (x,)).graph)
+
+
+def test_an_accelerated_classifier_is_the_same_model():
+    torch.manual_seed(0)
+    model, x = torchvision.models.googlenet(init_weights=False).eval(), torch.randn(1, 3, 96, 96)
+    fast = ours.accelerate(copy.deepcopy(model))
+    assert sum(type(module).__module__.startswith("pooling") for module in fast.modules()) == 14
+    assert_close(fast.state_dict(), model.state_dict())
+    buffer = io.BytesIO()
+    torch.save(fast, buffer)
+    for same in (fast, copy.deepcopy(fast), torch.load(io.BytesIO(buffer.getvalue()), weights_only=False)):
+        assert_close(same(x), model(x))
+    assert fast.to("meta")(x.to("meta")).shape == (1, 1000)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_accelerated_roi_modules(trains):
+    ops, maps = torchvision.ops, {str(level): torch.randn(2, 4, 64 >> level, 64 >> level, requires_grad=trains) for level in range(3)}
+    boxes = list(torch.rand(2, 30, 2, 2).sort(2)[0].flatten(2) * 256)
+    for module in [ops.RoIPool(2, 0.25), ops.RoIAlign(2, 0.25, 2), ops.PSRoIAlign(2, 0.25, 2), ops.MultiScaleRoIAlign(list(maps), 3, 2)]:
+        fast = pickle.loads(pickle.dumps(ours.accelerate(copy.deepcopy(module))))
+        assert type(fast) is not type(module)
+        arguments = (maps, boxes, [(256, 256)] * 2) if isinstance(module, ops.MultiScaleRoIAlign) else (maps["0"], boxes)
+        assert_close(fast(*arguments), module(*arguments), rtol=1e-4, atol=1e-4)
+        if trains:
+            assert_close(*(torch.autograd.grad(each(*arguments).sum(), maps["0"]) for each in (fast, module)), rtol=1e-4, atol=1e-4)
+
+
+def pooled_batch(batch):
+    return ours.max_pool2d(torch.stack(batch), 3, 2, 1)
+
+
+def test_inside_data_loader_workers():
+    images = torch.randn(4, 64, 112, 112)
+    expected = pooled_batch(list(images))
+    loader = torch.utils.data.DataLoader(images, 2, num_workers=2, collate_fn=pooled_batch, timeout=60)
+    assert_close(torch.cat(list(loader)), expected)
