@@ -27,8 +27,12 @@ if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"
 
 # No flag changes a result: contraction would move bin edges, and the last two only drop errno and traps.
 FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
-FLAGS += ["-fno-inline-functions-called-once", "-fno-inline-functions", "-fno-ipa-cp-clone"]
+FLAGS += [
+    "-fno-inline-functions-called-once",
+    "-fno-inline-functions",
+]  # a kernel in its own function keeps its registers
 FLAGS += ["-Wno-unused-function", "-Wno-psabi", "-Wno-overflow"]  # about code that a lane type never reaches
+FLAGS += os.environ.get("POOLING_CFLAGS", "").split()  # unlike CFLAGS, these come last and so win
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
 
 

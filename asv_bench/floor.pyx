@@ -37,7 +37,7 @@ cdef void touch_share(const Stream* streams, int count, Py_ssize_t chunks, int s
                 for step in range(4 * (end - done[i])):
                     store(at + step * VECTOR_BYTES, from_bits(a | b))
             else:
-                for step in range(end - done[i]):
+                for _ in range(end - done[i]):
                     a = a | (load_bits(at) | load_bits(at + VECTOR_BYTES))
                     b = b | (load_bits(at + 2 * VECTOR_BYTES) | load_bits(at + 3 * VECTOR_BYTES))
                     at += STEP

@@ -27,7 +27,9 @@ def _touch():
         extra_compile_args=["-O3", "-fopenmp"] + ["-mavx2"] * (platform.machine() == "x86_64"),
         extra_link_args=["-fopenmp"],
     )
-    modules = cythonize(extension, build_dir=build, include_path=[kernels], compiler_directives={"cdivision": True}, quiet=True)
+    modules = cythonize(
+        extension, build_dir=build, include_path=[kernels], compiler_directives={"cdivision": True}, quiet=True
+    )
     setup(name="floor", packages=[], ext_modules=modules, script_args=["-q", "build_ext", "-b", build, "-t", build])
     sys.path.append(build)
     return import_module("floor").touch
@@ -40,11 +42,17 @@ def _share_needed(problem):
         return options["mask"].mean()
     if workload.boxes and workload.operator != "roi_pool":
         y = problem.ours()
-        gradients = getattr(pooling, f"{workload.operator}_backward")(np.ones_like(y), *problem.arguments, **problem.keywords)
-        gradients = gradients if isinstance(gradients, list) else [gradients[0] if isinstance(gradients, tuple) else gradients]
+        gradients = getattr(pooling, f"{workload.operator}_backward")(
+            np.ones_like(y), *problem.arguments, **problem.keywords
+        )
+        gradients = (
+            gradients if isinstance(gradients, list) else [gradients[0] if isinstance(gradients, tuple) else gradients]
+        )
         return sum(map(np.count_nonzero, gradients)) / sum(gradient.size for gradient in gradients)
     if "stride" in options:
-        return math.prod(np.minimum(np.divide(options["kernel_size"], options["stride"]), np.ones(len(workload.shape) - 2)))
+        return math.prod(
+            np.minimum(np.divide(options["kernel_size"], options["stride"]), np.ones(len(workload.shape) - 2))
+        )
     return 1
 
 

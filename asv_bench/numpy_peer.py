@@ -9,7 +9,10 @@ import numpy as np
 def taps(x, kernel, stride):
     """Return, for (N, C, H, W), the view of each tap across all windows."""
     ends = [(length - kernel) // stride * stride + 1 for length in x.shape[2:]]
-    return [x[:, :, i : i + ends[0] : stride, j : j + ends[1] : stride] for i, j in itertools.product(range(kernel), repeat=2)]
+    return [
+        x[:, :, i : i + ends[0] : stride, j : j + ends[1] : stride]
+        for i, j in itertools.product(range(kernel), repeat=2)
+    ]
 
 
 def total(arrays):
@@ -35,8 +38,10 @@ def weighted(x, kernel, stride, grad=None):
 def stochastic(x, kernel, stride, rng):
     cells = taps(x, kernel, stride)
     left = total(cells)
-    left *= rng.random(left.size, np.float32).reshape([left.shape[i] for i in np.argsort(left.strides)[::-1]]).transpose(
-        np.argsort(np.argsort(left.strides)[::-1])
+    left *= (
+        rng.random(left.size, np.float32)
+        .reshape([left.shape[i] for i in np.argsort(left.strides)[::-1]])
+        .transpose(np.argsort(np.argsort(left.strides)[::-1]))
     )
     y = cells[0].copy(order="K")
     for previous, cell in itertools.pairwise(cells):
@@ -47,7 +52,9 @@ def stochastic(x, kernel, stride, rng):
 
 def scatter(grad, indices, shape):
     planes = np.arange(shape[0] * shape[1]).reshape(*shape[:2], 1, 1) * (shape[2] * shape[3])
-    sums = np.bincount((indices + planes + 1).clip(0).ravel("K"), (grad * (indices >= 0)).ravel("K"), np.prod(shape) + 1)
+    sums = np.bincount(
+        (indices + planes + 1).clip(0).ravel("K"), (grad * (indices >= 0)).ravel("K"), np.prod(shape) + 1
+    )
     return sums[1:].astype(grad.dtype).reshape(shape)
 
 

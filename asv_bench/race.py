@@ -20,10 +20,12 @@ from benchmarks.catalogue import GROUPS
 from benchmarks.workload import Problem
 from memory_floor import floor_call
 from random_workloads import random_workloads
-from region_peers import region_peers
-from window_peers import window_peers
+from region_peers import region_peers, torchvision_function
+from torch_peer import pytorch
+from window_peers import torch_peer, window_peers
 
 import pooling
+import pooling.torch
 
 BURST_SECONDS = 0.012
 PAUSE_SECONDS = 0.03  # longer than any contender's idle threads spin
@@ -43,7 +45,9 @@ def burst(call):
 def time_alternately(calls, threads, rounds):
     times = {name: [] for name in calls}
     for number in range(rounds):
-        best_peer = min((min(each) for name, each in times.items() if each and name not in ("ours", "floor")), default=0)
+        best_peer = min(
+            (min(each) for name, each in times.items() if each and name not in ("ours", "floor")), default=0
+        )
         for name, call in calls.items():
             is_slow = number and times[name][0] > max(LOST_CAUSE * best_peer, 0) and name not in ("ours", "floor")
             if not is_slow and (number < 3 or times[name][0] < 0.1):
@@ -57,7 +61,9 @@ def agrees(problem, ours, theirs):
     ours, workload = problem.as_peers_see(ours).astype(np.float64), problem.workload
     if workload.values == "nan":
         return ours.shape == theirs.shape
-    tolerance = 1.01 if problem.dtype.kind in "iu" else (0.1 if problem.dtype.itemsize == 2 else 2e-3) * np.abs(ours).max()
+    tolerance = (
+        1.01 if problem.dtype.kind in "iu" else (0.1 if problem.dtype.itemsize == 2 else 2e-3) * np.abs(ours).max()
+    )
     return ours.shape == theirs.shape and np.mean(np.abs(ours - theirs) > tolerance) < 0.002
 
 
@@ -78,6 +84,12 @@ def working_peers(problem, ours, threads, verbose):
     return calls
 
 
+def through_torch(problem):
+    if problem.workload.boxes:
+        return pytorch(problem, torchvision_function(problem, pooling.torch), problem.as_peers_see(problem.x))[0]
+    return torch_peer(problem, len(problem.workload.shape) == 3, pooling.torch)[0]
+
+
 def race(workload, layout, threads, options):
     pooling.set_num_threads(threads)
     torch.set_num_threads(threads)
@@ -87,7 +99,10 @@ def race(workload, layout, threads, options):
     results = problem.ours()
     results = list(results) if isinstance(results, tuple | list) else [results]
     peers = working_peers(problem, results[0], threads, options.verbose)
-    calls = {"ours": problem.ours, **peers, "floor": floor_call(problem, results, threads)}
+    ours = problem.ours
+    if options.torch:
+        ours, peers = through_torch(problem), {name: call for name, call in peers.items() if "torch" in name.lower()}
+    calls = {"ours": ours, **peers, "floor": floor_call(problem, results, threads)}
     del results
     times = time_alternately(calls, threads, options.rounds)
     peer = min(peers, key=times.get, default=None)
@@ -124,10 +139,16 @@ def line(row, width):
     )
 
 
+def has_drop_in(workload):
+    plain = workload.dtype != "uint8" and workload.dtype != "uint16"
+    return plain and re.fullmatch("(adaptive_)?(max|avg)_pool|(ps_)?roi_(pool|align)", workload.operator)
+
+
 def run(groups, options):
     rows = []
     for group, workloads in groups.items():
         chosen = [workload for workload in workloads if re.search(options.match, workload.name)]
+        chosen = [workload for workload in chosen if not options.torch or has_drop_in(workload)]
         width = max((len(workload.name) for workload in chosen), default=0)
         for threads in options.threads if chosen else ():
             print(f"{group:{width}} layout threads  ours, µs   peer, µs fastest peer floor, µs peer/ours ours/floor")
@@ -150,6 +171,7 @@ def parser():
     parser.add_argument("--layout", default="", help="a pattern for layouts")
     parser.add_argument("--rounds", type=int, default=5, help="bursts for each contender")
     parser.add_argument("--json", type=Path, help="also write the rows to this file")
+    parser.add_argument("--torch", action="store_true", help="race pooling.torch against PyTorch and torchvision")
     parser.add_argument("--verbose", action="store_true", help="say why a peer cannot run a workload")
     return parser
 

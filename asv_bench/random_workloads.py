@@ -46,8 +46,12 @@ def draw(rng):
     """Return a workload, or None if it came out too large."""
     operator, rank = weighted_choice(rng, OPERATORS), int(rng.choice([1, 2, 3], p=[0.13, 0.75, 0.12]))
     side = log_uniform(rng, *SIDES[rank])
-    lengths = [side] * rank if rng.random() < 0.5 else [max(6, round(side * rng.uniform(0.6, 1.8))) for _ in range(rank)]
-    channels = int(rng.choice([1, 3, 8 * log_uniform(rng, 1, 128), 8 * log_uniform(rng, 1, 128), log_uniform(rng, 2, 600)]))
+    lengths = (
+        [side] * rank if rng.random() < 0.5 else [max(6, round(side * rng.uniform(0.6, 1.8))) for _ in range(rank)]
+    )
+    channels = int(
+        rng.choice([1, 3, 8 * log_uniform(rng, 1, 128), 8 * log_uniform(rng, 1, 128), log_uniform(rng, 2, 600)])
+    )
     shape = (1 if rng.random() < 0.35 else log_uniform(rng, 2, 128), channels, *lengths)
     options, taps = {}, 1
     if operator.startswith("adaptive"):

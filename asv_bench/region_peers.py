@@ -9,13 +9,13 @@ from torch_peer import pytorch
 from torchvision import ops
 
 
-def torchvision_function(problem):
+def torchvision_function(problem, library=ops):
     options, rois = problem.options, torch.from_numpy(problem.rois)
     name, size, scale = problem.workload.operator, options["output_size"], options.get("spatial_scale")
     if name == "multiscale_roi_align":
         return partial(pyramid, rois, size, options["spatial_scales"], options["sampling_ratio"])
     extra = {"roi_align": (options.get("sampling_ratio"), True), "ps_roi_align": (options.get("sampling_ratio"),)}
-    return lambda x: getattr(ops, name)(x, rois, size, scale, *extra.get(name, ()))
+    return lambda x: getattr(library, name)(x, rois, size, scale, *extra.get(name, ()))
 
 
 def pyramid(rois, size, scales, ratio, *features):

@@ -25,7 +25,9 @@ def onnx_model(operator, attributes, x, constants=(), outputs=1, domain=""):
     if channels_last:
         nodes = [
             helper.make_node("Transpose", ["x"], ["planar"], perm=np.argsort(to_last).tolist()),
-            helper.make_node(operator, ["planar", *names], [f"planar_{y}" for y in results], domain=domain, **attributes),
+            helper.make_node(
+                operator, ["planar", *names], [f"planar_{y}" for y in results], domain=domain, **attributes
+            ),
             *[helper.make_node("Transpose", [f"planar_{y}"], [y], perm=to_last) for y in results],
         ]
     graph = helper.make_graph(
@@ -33,7 +35,10 @@ def onnx_model(operator, attributes, x, constants=(), outputs=1, domain=""):
         operator,
         [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), dense.shape)],
         [helper.make_empty_tensor_value_info(y) for y in results],
-        [numpy_helper.from_array(np.ascontiguousarray(array), name) for array, name in zip(constants, names, strict=True)],
+        [
+            numpy_helper.from_array(np.ascontiguousarray(array), name)
+            for array, name in zip(constants, names, strict=True)
+        ],
     )
     imports = [helper.make_opsetid("", 19), helper.make_opsetid("com.microsoft", 1)]
     return helper.make_model(graph, opset_imports=imports, ir_version=9).SerializeToString(), dense
@@ -41,7 +46,12 @@ def onnx_model(operator, attributes, x, constants=(), outputs=1, domain=""):
 
 def with_view(call, x):
     """Pair a call with the function that shows its first result as (N, C, ...)."""
-    return call, lambda results: results[0] if x.flags.c_contiguous else np.moveaxis(results[0], -1, 1)
+
+    def view(results):
+        y = results[0].view(x.dtype)  # OpenVINO labels bfloat16 as float16
+        return y if x.flags.c_contiguous else np.moveaxis(y, -1, 1)
+
+    return call, view
 
 
 def onnx_runtime(threads, operator, attributes, x, *rest, **named):

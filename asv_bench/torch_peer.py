@@ -30,7 +30,9 @@ def pytorch(problem, function, *inputs):
     grad = tensor(problem.as_peers_see(problem.grad))
     grad = grad if grad.ndim == saved.ndim else grad.unsqueeze(2)
     # A lone node is called directly, which spares the peer the cost of the autograd engine.
-    is_lone = getattr(saved.grad_fn.next_functions[0][0], "variable", None) is leaves[0] and not hasattr(saved.grad_fn, "apply")
+    is_lone = getattr(saved.grad_fn.next_functions[0][0], "variable", None) is leaves[0] and not hasattr(
+        saved.grad_fn, "apply"
+    )
 
     def differentiate(y):
         if not is_lone:

@@ -30,7 +30,7 @@ def first(result):
     return result[0] if isinstance(result, tuple) else result
 
 
-def torch_function(workload, rank, lifted):
+def torch_function(workload, rank, lifted, library):
     """Return PyTorch's function of (N, C, ...) tensors; a `lifted` 1-D signal has a height of 1."""
     options, name = workload.options, workload.operator
     indexed = workload.direction != "forward"
@@ -39,9 +39,12 @@ def torch_function(workload, rank, lifted):
         return [unit] * lifted + each(options.get(key, default), rank)
 
     def find(operator):
-        return getattr(functional, f"{operator}{rank + lifted}d")
+        return getattr(library, f"{operator}{rank + lifted}d")
 
-    window, axes = [sized("kernel_size", 1, 1), sized("stride", 1, 1), sized("padding", 0, 0)], list(range(2, 2 + rank + lifted))
+    window, axes = (
+        [sized("kernel_size", 1, 1), sized("stride", 1, 1), sized("padding", 0, 0)],
+        list(range(2, 2 + rank + lifted)),
+    )
     size, dilation, p = sized("output_size", 1, 1), sized("dilation", 1, 1), options.get("p", 2)
     maximum, average = find("max_pool"), find("avg_pool")
     if name != "max_pool" and name != "min_pool" and max(dilation) > 1:
@@ -61,9 +64,9 @@ def torch_function(workload, rank, lifted):
     }[name]
 
 
-def torch_peer(problem, lifted):
+def torch_peer(problem, lifted, library=functional):
     arrays = [problem.as_peers_see(array) for array in problem.arguments]
-    function = torch_function(problem.workload, arrays[0].ndim - 2, lifted)
+    function = torch_function(problem.workload, arrays[0].ndim - 2, lifted, library)
     call, view = pytorch(problem, function, *[array[:, :, None] if lifted else array for array in arrays])
     return call, (lambda result: view(result)[:, :, 0]) if lifted else view
 
@@ -78,7 +81,9 @@ def onnx_attributes(workload):
         "pads": each(options["padding"], rank) * 2,
         "dilations": each(options.get("dilation", 1), rank),
     }
-    return attributes | {"avg_pool": {"count_include_pad": 1}, "lp_pool": {"p": options.get("p", 2)}}.get(workload.operator, {})
+    return attributes | {"avg_pool": {"count_include_pad": 1}, "lp_pool": {"p": options.get("p", 2)}}.get(
+        workload.operator, {}
+    )
 
 
 def opencv(problem):
@@ -94,7 +99,9 @@ def opencv(problem):
         if averages:
             call = partial(cv2.blur, image, kernel[::-1], borderType=cv2.BORDER_CONSTANT)
     elif averages and stride == list(kernel) and padding == [0, 0]:
-        call = partial(cv2.resize, image, (x.shape[3] // kernel[1], x.shape[2] // kernel[0]), interpolation=cv2.INTER_AREA)
+        call = partial(
+            cv2.resize, image, (x.shape[3] // kernel[1], x.shape[2] // kernel[0]), interpolation=cv2.INTER_AREA
+        )
     else:
         raise NotImplementedError
     return call, lambda y: np.moveaxis(np.atleast_3d(y), -1, 0)[None]
@@ -113,13 +120,17 @@ def numpy_version(problem):
     if name == "probabilistic_max_pool":
         return partial(numpy_peer.probabilistic, x, kernel, *grads), first
     if grads:
-        return partial(numpy_peer.scatter, *grads, problem.as_peers_see(problem.ours.keywords["indices"]), x.shape), first
+        return partial(
+            numpy_peer.scatter, *grads, problem.as_peers_see(problem.ours.keywords["indices"]), x.shape
+        ), first
     return partial(numpy_peer.stochastic, x, kernel, stride, np.random.default_rng(0)), None
 
 
 def window_peers(problem, threads):
     workload, x = problem.workload, problem.as_peers_see(problem.x)
-    if workload.operator.startswith(("weighted", "stochastic", "probabilistic")) or {"mask", "nodata"} & set(problem.options):
+    if workload.operator.startswith(("weighted", "stochastic", "probabilistic")) or {"mask", "nodata"} & set(
+        problem.options
+    ):
         return {"NumPy": partial(numpy_version, problem)}
     if problem.layout == "F":
         downsample = partial(tinybrain.downsample_with_averaging, x[0, 0], (2, 2, 2))

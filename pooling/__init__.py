@@ -8,12 +8,31 @@ except ModuleNotFoundError:
         "or, after `pip install .`, start Python in another folder"
     ) from None
 
-from pooling._adaptive import adaptive_avg_pool, adaptive_avg_pool_backward, adaptive_max_pool, adaptive_max_pool_backward
+from pooling._adaptive import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_backward,
+    adaptive_max_pool,
+    adaptive_max_pool_backward,
+)
 from pooling._config import VERSION, get_num_threads, set_num_threads, show_config, thread_limit
 from pooling._crop import crop_and_resize, crop_and_resize_backward
 from pooling._extrema import max_pool, max_pool_backward, min_pool, min_pool_backward
-from pooling._global import global_avg_pool, global_avg_pool_backward, global_lp_pool, global_lp_pool_backward, global_max_pool, global_max_pool_backward
-from pooling._position_sensitive import deformable_ps_roi_pool, deformable_ps_roi_pool_backward, ps_roi_align, ps_roi_align_backward, ps_roi_pool, ps_roi_pool_backward
+from pooling._global import (
+    global_avg_pool,
+    global_avg_pool_backward,
+    global_lp_pool,
+    global_lp_pool_backward,
+    global_max_pool,
+    global_max_pool_backward,
+)
+from pooling._position_sensitive import (
+    deformable_ps_roi_pool,
+    deformable_ps_roi_pool_backward,
+    ps_roi_align,
+    ps_roi_align_backward,
+    ps_roi_pool,
+    ps_roi_pool_backward,
+)
 from pooling._probabilistic import probabilistic_max_pool, probabilistic_max_pool_backward
 from pooling._roi_align import multiscale_roi_align, multiscale_roi_align_backward, roi_align, roi_align_backward
 from pooling._roi_pool import roi_pool, roi_pool_backward
@@ -23,4 +42,52 @@ from pooling._sums import avg_pool, avg_pool_backward, lp_pool, lp_pool_backward
 from pooling._unpool import max_unpool, max_unpool_backward
 
 __version__ = VERSION
-__all__ = ['adaptive_avg_pool', 'adaptive_avg_pool_backward', 'adaptive_max_pool', 'adaptive_max_pool_backward', 'avg_pool', 'avg_pool_backward', 'crop_and_resize', 'crop_and_resize_backward', 'deformable_ps_roi_pool', 'deformable_ps_roi_pool_backward', 'get_num_threads', 'global_avg_pool', 'global_avg_pool_backward', 'global_lp_pool', 'global_lp_pool_backward', 'global_max_pool', 'global_max_pool_backward', 'lp_pool', 'lp_pool_backward', 'max_pool', 'max_pool_backward', 'max_unpool', 'max_unpool_backward', 'min_pool', 'min_pool_backward', 'multiscale_roi_align', 'multiscale_roi_align_backward', 'output_shape', 'probabilistic_max_pool', 'probabilistic_max_pool_backward', 'ps_roi_align', 'ps_roi_align_backward', 'ps_roi_pool', 'ps_roi_pool_backward', 'roi_align', 'roi_align_backward', 'roi_pool', 'roi_pool_backward', 'set_num_threads', 'show_config', 'stochastic_pool', 'stochastic_pool_backward', 'sum_pool', 'sum_pool_backward', 'thread_limit', 'weighted_pool', 'weighted_pool_backward']
+__all__ = [
+    "adaptive_avg_pool",
+    "adaptive_avg_pool_backward",
+    "adaptive_max_pool",
+    "adaptive_max_pool_backward",
+    "avg_pool",
+    "avg_pool_backward",
+    "crop_and_resize",
+    "crop_and_resize_backward",
+    "deformable_ps_roi_pool",
+    "deformable_ps_roi_pool_backward",
+    "get_num_threads",
+    "global_avg_pool",
+    "global_avg_pool_backward",
+    "global_lp_pool",
+    "global_lp_pool_backward",
+    "global_max_pool",
+    "global_max_pool_backward",
+    "lp_pool",
+    "lp_pool_backward",
+    "max_pool",
+    "max_pool_backward",
+    "max_unpool",
+    "max_unpool_backward",
+    "min_pool",
+    "min_pool_backward",
+    "multiscale_roi_align",
+    "multiscale_roi_align_backward",
+    "output_shape",
+    "probabilistic_max_pool",
+    "probabilistic_max_pool_backward",
+    "ps_roi_align",
+    "ps_roi_align_backward",
+    "ps_roi_pool",
+    "ps_roi_pool_backward",
+    "roi_align",
+    "roi_align_backward",
+    "roi_pool",
+    "roi_pool_backward",
+    "set_num_threads",
+    "show_config",
+    "stochastic_pool",
+    "stochastic_pool_backward",
+    "sum_pool",
+    "sum_pool_backward",
+    "thread_limit",
+    "weighted_pool",
+    "weighted_pool_backward",
+]

@@ -178,5 +178,3 @@ def adaptive_avg_pool_backward(
     array([1., 2., 1.])
     """
     return backward(AVG, grad, x, adaptive(output_size), layout, mask, nodata, out)
-
-

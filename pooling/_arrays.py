@@ -41,10 +41,10 @@ def tensor_to_array(tensor: Any) -> Array:
     """View a CPU tensor, also one of bfloat16, which NumPy alone lacks."""
     torch = sys.modules["torch"]
     if tensor.dtype is not torch.bfloat16:
-        return tensor.numpy(force=True)  # type: ignore[no-any-return]
+        return tensor.numpy(force=True)
     from ml_dtypes import bfloat16
 
-    return tensor.resolve_neg().view(torch.int16).numpy().view(bfloat16)  # type: ignore[no-any-return]
+    return tensor.resolve_neg().view(torch.int16).numpy().view(bfloat16)
 
 
 def as_shape(name: str, value: Any) -> Shape:
@@ -105,7 +105,9 @@ class Form:
         """Tell whether a kernel can use an array of this shape as it is."""
         if array.dtype != self.dtype or not array.flags.aligned:
             return False
-        return array.strides == self.strides or (array.transpose(self.order) if self.order else array).flags.c_contiguous
+        return (
+            array.strides == self.strides or (array.transpose(self.order) if self.order else array).flags.c_contiguous
+        )
 
     def conform(self, array: Array) -> Array:
         """Return an array of this shape, or a copy of it if a kernel cannot use it."""
@@ -119,6 +121,8 @@ class Form:
         """Check an array's shape, and conform it."""
         if array.shape != self.shape:
             raise ValueError(f"{name} has shape {array.shape}, but must have {meaning}, {self.shape}")
+        if array.strides == self.strides and array.dtype is self.dtype and array.flags.aligned:
+            return array
         return self.conform(array)
 
     def zeros(self) -> Array:
@@ -155,10 +159,11 @@ def deliver(result: Array, out: Array | None) -> Array:
 def index_operand(indices: Any, form: Form, meaning: str) -> Array:
     """Return indices as the int64 array that kernels read."""
     array = as_array("indices", indices)
-    if array.dtype.kind not in "iu" and array.size:
-        raise TypeError(f"indices has dtype {array.dtype}; pass the integers that the forward call returned")
-    if array.dtype.kind == "u" and array.itemsize == 8 and array.size and array.max() >= 2**63:
-        raise ValueError(f"indices holds {array.max()}, which is outside any plane")
+    if array.dtype is not INT64 and array.size:
+        if array.dtype.kind not in "iu":
+            raise TypeError(f"indices has dtype {array.dtype}; pass the integers that the forward call returned")
+        if int(array.max()) >= 2**63:
+            raise ValueError(f"indices holds {array.max()}, which is outside any plane")
     return form.operand("indices", array, meaning)
 
 

@@ -66,7 +66,9 @@ def box_rows(rois: Any, images: int) -> Array:
     """Return checked rows for any accepted form of `rois`."""
     if _is_per_image(rois):
         if len(rois) != images:
-            raise ValueError(f"rois lists boxes for {len(rois)} images, but the batch has {images}; give one array for each")
+            raise ValueError(
+                f"rois lists boxes for {len(rois)} images, but the batch has {images}; give one array for each"
+            )
         boxes = [corners(f"rois[{image}]", each) for image, each in enumerate(rois)]
         for image, each in enumerate(boxes):
             require_finite(f"rois[{image}]", each)

@@ -55,7 +55,7 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
 def real(name: str, value: Any, *, finite: bool = True, positive: bool = False) -> float:
     """Return a real number as a float."""
     if type(value) is not float:
-        if isinstance(value, str | bytes | bool | complex | np.complexfloating) or getattr(value, "ndim", 0):
+        if isinstance(value, str | bytes | bool | complex | np.complexfloating) or getattr(value, "ndim", 0) != 0:
             raise TypeError(f"{name} must be a real number, got {value!r}")
         try:
             value = float(value)

@@ -23,7 +23,9 @@ def _crop_settings(output_size: Any, method: Any, extrapolation_value: Any) -> S
 def _crop_boxes(boxes: Any, box_indices: Any, maps: Maps) -> Boxes:
     given, images = corners("boxes", boxes), real_array("box_indices", box_indices)
     if images.shape != (len(given),):
-        raise ValueError(f"box_indices has shape {images.shape}; give one image index for each of the {len(given)} boxes")
+        raise ValueError(
+            f"box_indices has shape {images.shape}; give one image index for each of the {len(given)} boxes"
+        )
     require_numbers("box_indices", "image index", images, -1, maps.images)
     require_finite("boxes", given)
     return Boxes(with_images(images, given[:, [1, 0, 3, 2]]))
@@ -128,5 +130,3 @@ def crop_and_resize_backward(
         grad_boxes[:, 0::2] = down.sum(2) @ _corner_shares(settings.bins[0])
         grad_boxes[:, 1::2] = across.sum(1) @ _corner_shares(settings.bins[1])
     return backward(settings, maps.shapes_only(), rows, grad, [out])[0], grad_boxes.astype(float_type(grad.dtype))
-
-

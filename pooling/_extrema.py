@@ -273,5 +273,3 @@ def min_pool_backward(
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention)
     return backward(MIN, grad, x, windows, layout, mask, nodata, out, indices)
-
-

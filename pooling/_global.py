@@ -244,5 +244,3 @@ def global_lp_pool_backward(
     array([-0.6,  0.8])
     """
     return backward(norm(p, mean), grad, x, whole(keepdims), layout, mask, nodata, out)
-
-

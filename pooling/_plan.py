@@ -2,13 +2,13 @@
 
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 from pooling import _kernels
 from pooling._arrays import FLOAT32, FLOAT64, INT64, DType, Form, Shape, element_type, float_type
 from pooling._geometry import Axis, Windows, drops_axes, pads_by_number, resolve
 from pooling._layout import Layout, memory_order, parse_layout
-from pooling._reduction import Reduction, lane_type, result_type
+from pooling._reduction import SELECTING, Reduction, lane_type, result_type
 
 CACHED_PLANS = 512
 LARGEST_STOCHASTIC_WINDOW = 2**20
@@ -52,7 +52,9 @@ class Frame:
         """Return the compiled schedule, or None if there is nothing to compute."""
         if not self.outer * self.inner:
             return None
-        return _kernels.load("window", lane).Engine(self.outer, self.axes, self.inner, source, target, *options, **named)
+        return _kernels.load("window", lane).Engine(
+            self.outer, self.axes, self.inner, source, target, *options, **named
+        )
 
 
 def _simplified(axes: list[Axis], cells: int) -> list[Axis]:
@@ -88,13 +90,17 @@ def _largest_position(axes: list[Axis]) -> int:
 
 
 def _needs_float64(reduction: Reduction, axes: list[Axis], cells: int) -> bool:
-    if reduction.selects:
+    if reduction.name in SELECTING:
         long_draw = reduction.name == "stochastic" and cells > 2**10
         return (reduction.locates and _largest_position(axes) >= 2**24) or long_draw
     # Tall overlapping windows add their rows one by one, and a root magnifies an error by 1 / p.
     depth, height, _ = axes
-    in_a_row = min(depth.kernel, depth.length) * (depth.windows > 1) + min(height.kernel, height.length) * (height.windows > 1)
-    return (in_a_row > 128 and (depth.kernel > depth.stride or height.kernel > height.stride)) or not 0.25 <= reduction.p < 2**12
+    in_a_row = min(depth.kernel, depth.length) * (depth.windows > 1) + min(height.kernel, height.length) * (
+        height.windows > 1
+    )
+    return (
+        in_a_row > 128 and (depth.kernel > depth.stride or height.kernel > height.stride)
+    ) or not 0.25 <= reduction.p < 2**12
 
 
 def _shared_divisor(reduction: Reduction, axes: list[Axis], counts_padding: bool) -> int:
@@ -103,7 +109,9 @@ def _shared_divisor(reduction: Reduction, axes: list[Axis], counts_padding: bool
         return reduction.divisor or 1
     for axis in axes:
         padding = axis.before + axis.after if counts_padding else 0
-        if (axis.before and not counts_padding) or (axis.windows - 1) * axis.stride + axis.extent > axis.length + padding:
+        if (axis.before and not counts_padding) or (
+            axis.windows - 1
+        ) * axis.stride + axis.extent > axis.length + padding:
             return 0
     return prod([axis.kernel for axis in axes])
 
@@ -144,7 +152,9 @@ class ForwardPlan:
             reduction = reduction._replace(locates=True)
             draw_strides = _draw_strides(frame.layout, frame.shape, frame.order) or (frame.inner, 1)
         divisor = _shared_divisor(reduction, frame.axes, counts_padding) if source.kind in "bu" and not masked else 0
-        self.lane = lane_type(reduction, source, target, cells, _needs_float64(reduction, frame.axes, cells), divisor, masked)
+        self.lane = lane_type(
+            reduction, source, target, cells, _needs_float64(reduction, frame.axes, cells), divisor, masked
+        )
         wide_mean = self.lane == "int64" and reduction.averages
         self.engine = frame.engine(
             self.lane,
@@ -208,8 +218,8 @@ class BackwardPlan:
         self.indices, self.totals = self.gradient.with_type(INT64), False
         self.forward: ForwardPlan | None = None
         lane = "float64" if target == FLOAT64 else "float32"
-        if reduction.selects:
-            self.engine = None
+        if reduction.name in SELECTING:
+            self.engine: Any = None
             if x_type is not None:
                 self.forward = ForwardPlan(reduction._replace(locates=True), windows, frame, x_type, masked, False)
             if self.forward is None or self.forward.lane != lane:
@@ -244,12 +254,17 @@ def backward_plan(
     windows: Windows,
     layout: str,
     shape: Shape,
-    model: tuple[Shape, Shape, int],
-    x_type: DType | None,
+    model_shape: Shape | Literal[False],
+    model_strides: Shape,
+    model_type: DType,
+    reads_x: bool,
     gradient_type: DType,
     masked: bool,
 ) -> BackwardPlan:
-    """Return the plan of a backward call, in the memory order of `model`, an array's (shape, strides, itemsize)."""
-    roles = parse_layout(layout, len(shape))
-    order = memory_order(*model, roles.spatial, reduction.selects) if len(model[0]) == len(shape) else None
-    return BackwardPlan(reduction, windows, Frame(windows, roles, shape, order), x_type, gradient_type, masked)
+    """Return the plan of a backward call, in the memory order of a model: x, or `grad` if its shape is given."""
+    roles, model = parse_layout(layout, len(shape)), shape if model_shape is False else model_shape
+    order = None
+    if len(model) == len(shape):
+        order = memory_order(model, model_strides, model_type.itemsize, roles.spatial, reduction.name in SELECTING)
+    frame = Frame(windows, roles, shape, order)
+    return BackwardPlan(reduction, windows, frame, model_type if reads_x else None, gradient_type, masked)

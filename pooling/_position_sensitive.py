@@ -189,7 +189,13 @@ def _deformed_boxes(rois: Any, offsets: Any, maps: Maps, settings: Settings) -> 
     if offsets is None:
         return Boxes(rows), ()
     given = real_array("offsets", offsets)
-    if given.ndim != 4 or len(given) != len(rows) or 0 in given.shape[1:] or given.shape[1] % 2 or channels % (given.shape[1] // 2):
+    if (
+        given.ndim != 4
+        or len(given) != len(rows)
+        or 0 in given.shape[1:]
+        or given.shape[1] % 2
+        or channels % (given.shape[1] // 2)
+    ):
         raise ValueError(
             f"offsets has shape {given.shape}, but must be ({len(rows)}, 2 * classes, parts, parts) in every layout, "
             f"with classes that divide the {channels} output channels"
@@ -300,5 +306,3 @@ def deformable_ps_roi_pool_backward(
         np.add.at(total, part_of_bin, slopes(settings, maps, boxes, grad))
         grad_offsets = total.astype(float_type(grad.dtype))
     return backward(settings, maps.shapes_only(), boxes, grad, [out])[0], grad_offsets
-
-

@@ -22,7 +22,9 @@ def _frame(z: Array, kernel_size: Any, layout: Any) -> Frame:
     order = memory_order(z.shape, z.strides, z.itemsize, roles.spatial, True)
     frame = Frame(sliding(kernel_size, None, 0, 1, "valid"), roles, z.shape, order)
     if any(axis.windows * axis.kernel != axis.length for axis in frame.axes):
-        raise ValueError(f"kernel_size={kernel_size} does not tile z of shape {z.shape}; it must divide each spatial axis")
+        raise ValueError(
+            f"kernel_size={kernel_size} does not tile z of shape {z.shape}; it must divide each spatial axis"
+        )
     if frame.axes[0].kernel * frame.axes[1].kernel * frame.axes[2].kernel > LARGEST_POOL:
         raise ValueError(f"kernel_size={kernel_size} is too large; a pool holds at most 2**20 cells")
     return frame
@@ -107,7 +109,11 @@ def pool_with_draws(z: Any, kernel_size: Any, top_down: Any, layout: Any, draw: 
     if draw is None:
         _run(frame, z, top_down, p, h)
         return p, h
-    draws, p_sample, h_sample = pools.with_type(FLOAT32).conform(draw(pools.shape, FLOAT32)), pools.empty(), cells.empty()
+    draws, p_sample, h_sample = (
+        pools.with_type(FLOAT32).conform(draw(pools.shape, FLOAT32)),
+        pools.empty(),
+        cells.empty(),
+    )
     _run(frame, z, top_down, p, h, draws=draws, p_sample=p_sample, h_sample=h_sample)
     return p, h, p_sample, h_sample
 
@@ -153,5 +159,3 @@ def probabilistic_max_pool_backward(
     grad_z, grad_top_down = frame.cells_form(pools.dtype).target(out, z, top_down, grad_p, grad_h), pools.empty()
     _run(frame, z, top_down, grad_top_down, grad_z, grad_p=grad_p, grad_h=grad_h)
     return deliver(grad_z, out), grad_top_down
-
-

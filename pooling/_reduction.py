@@ -19,12 +19,8 @@ class Reduction(NamedTuple):
     dtype: DType | None = None
     p: float = 1.0
 
-    @property
-    def selects(self) -> bool:
-        """Whether the result is one of the window's cells."""
-        return self.name in ("max", "min", "stochastic")
 
-
+SELECTING = ("max", "min", "stochastic")  # their result is one of the window's cells
 MAX, ARGMAX = Reduction("max"), Reduction("max", locates=True)
 MIN, ARGMIN = Reduction("min"), Reduction("min", locates=True)
 STOCHASTIC, ARG_STOCHASTIC = Reduction("stochastic"), Reduction("stochastic", locates=True)
@@ -64,7 +60,7 @@ def norm(p: Any, mean: Any) -> Reduction:
 
 def _requested(dtype: Any) -> DType:
     try:
-        return np.dtype(dtype)  # type: ignore[no-any-return]
+        return np.dtype(dtype)
     except (TypeError, ValueError):
         raise TypeError(f"dtype must be a NumPy type such as np.float32, got {dtype!r}") from None
 
@@ -86,7 +82,9 @@ def result_type(reduction: Reduction, source: DType) -> DType:
     )
 
 
-def lane_type(reduction: Reduction, source: DType, target: DType, cells: int, precise: bool, divisor: int, masked: bool) -> str:
+def lane_type(
+    reduction: Reduction, source: DType, target: DType, cells: int, precise: bool, divisor: int, masked: bool
+) -> str:
     """Return the narrowest type in which the result is exact, or as exact as promised.
 
     `cells` bounds a window, `precise` rules float32 out, and `divisor` is that of every window, or 0.

@@ -77,7 +77,9 @@ class Maps:
 
     crop: tuple[int, int, int, int] | None = None  # (top, left, height, width) if x is part of a larger map
 
-    def __init__(self, features: Sequence[Any], layout: Any, scales: Sequence[float], needs_values: bool = True) -> None:
+    def __init__(
+        self, features: Sequence[Any], layout: Any, scales: Sequence[float], needs_values: bool = True
+    ) -> None:
         name = "x" if len(features) == 1 else "features"
         given = [array_or_shape(name, x) for x in features]
         self.shapes, self.scales = [shape for _, shape in given], scales
@@ -115,8 +117,8 @@ class Maps:
         groups = settings.groups[0] * settings.groups[1]
         if self.channels % groups:
             raise ValueError(
-                f"x has {self.channels} channels, which {settings.groups[0]}x{settings.groups[1]} groups do not divide; "
-                "give it one channel for each output channel and group, or change output_size or group_size"
+                f"x has {self.channels} channels, which {settings.groups[0]}x{settings.groups[1]} groups do not "
+                "divide; give it one channel for each output channel and group, or change output_size"
             )
         sizes = dict(zip(self.axes, (boxes, self.channels // groups, *settings.bins), strict=True))
         return sizes[0], sizes[1], sizes[2], sizes[3]
@@ -189,12 +191,18 @@ def forward(settings: Settings, maps: Maps, boxes: Boxes, out: Any, locates: boo
 def gradient_operand(settings: Settings, maps: Maps, boxes: Boxes, grad: Any) -> tuple[Array, Form]:
     """Return `grad` as a dense array, and its form."""
     grad = as_array("grad", grad)
-    order = memory_order(grad.shape, grad.strides, grad.itemsize, range(maps.axes[2], maps.axes[3] + 1), True) if grad.ndim == 4 else None
+    order = (
+        memory_order(grad.shape, grad.strides, grad.itemsize, range(maps.axes[2], maps.axes[3] + 1), True)
+        if grad.ndim == 4
+        else None
+    )
     form = Form(maps.pooled_shape(settings, len(boxes.rows)), element_type("grad", grad.dtype), order)
     return form.operand("grad", grad, _POOLED_SHAPE), form
 
 
-def backward(settings: Settings, maps: Maps, boxes: Boxes, grad: Any, outs: Sequence[Any], indices: Any = None) -> list[Array]:
+def backward(
+    settings: Settings, maps: Maps, boxes: Boxes, grad: Any, outs: Sequence[Any], indices: Any = None
+) -> list[Array]:
     """Return the gradient of each map."""
     grad, form = gradient_operand(settings, maps, boxes, grad)
     if indices is not None:
@@ -210,7 +218,9 @@ def backward(settings: Settings, maps: Maps, boxes: Boxes, grad: Any, outs: Sequ
         else:
             results.append(target.zeros())
     if form.size and maps.images and not _run("backward", settings, maps, boxes, grad, indices, results):
-        indices = np.where(boxes.rows[:, 0].reshape([-1 if axis == maps.axes[0] else 1 for axis in range(4)]) < 0, -1, indices)
+        indices = np.where(
+            boxes.rows[:, 0].reshape([-1 if axis == maps.axes[0] else 1 for axis in range(4)]) < 0, -1, indices
+        )
         raise bad_index(indices, shape[maps.axes[2]] * shape[maps.axes[3]])
     return [deliver(result, out) for result, out in zip(results, outs, strict=True)]
 
@@ -222,4 +232,4 @@ def slopes(settings: Settings, maps: Maps, boxes: Boxes, grad: Any) -> Array:
     if not (form.size and maps.images):
         return np.zeros(shape)
     by_block: Array = _run("slopes", settings, maps, boxes, grad, new_slopes=lambda blocks: np.zeros((blocks, *shape)))
-    return by_block.sum(0)  # type: ignore[no-any-return]
+    return by_block.sum(0)

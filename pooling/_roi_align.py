@@ -12,7 +12,9 @@ from pooling._checks import LARGEST_SIZE, Sizes, choice, flag, integer
 from pooling._regions import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale
 
 
-def align_settings(output_size: Any, sampling_ratio: Any, aligned: Any, end_inclusive: Any = False, mode: Any = "avg") -> Settings:
+def align_settings(
+    output_size: Any, sampling_ratio: Any, aligned: Any, end_inclusive: Any = False, mode: Any = "avg"
+) -> Settings:
     """Check the arguments that all kinds of ROI align share."""
     return Settings(
         "align",
@@ -119,7 +121,9 @@ def _pyramid(features: Any, spatial_scales: Any, layout: Any, needs_values: bool
         raise TypeError(f"features must be a list of maps, finest first, got {type(features).__name__}")
     scales = real_array("spatial_scales", spatial_scales)
     if scales.shape != (len(features),):
-        raise ValueError(f"spatial_scales is {spatial_scales!r}; give one number for each of the {len(features)} levels")
+        raise ValueError(
+            f"spatial_scales is {spatial_scales!r}; give one number for each of the {len(features)} levels"
+        )
     return Maps(features, layout, [scale("spatial_scales", each) for each in scales.tolist()], needs_values)
 
 
@@ -127,7 +131,7 @@ def _boxes_on_levels(rois: Any, maps: Maps, levels: Any, finest_scale: Any, end_
     rows, finest = box_rows(rois, maps.images), scale("finest_scale", finest_scale)
     if levels is None:
         model = as_array("grad", like) if maps.model is None else maps.model
-        precision = np.float64 if float_type(model.dtype).itemsize == 8 else np.float32
+        precision: Any = np.float64 if float_type(model.dtype).itemsize == 8 else np.float32
         corners = rows[:, 1:].clip(-1e18, 1e18).astype(precision)
         width, height = (corners[:, 2:] - corners[:, :2] + precision(end_inclusive)).T
         size = np.sqrt(np.maximum(width * height, 0)) / precision(finest) + precision(1e-6)
@@ -234,5 +238,3 @@ def multiscale_roi_align_backward(
         raise TypeError(f"out must be a list of {len(features)} arrays, one for each level, got {type(out).__name__}")
     boxes = _boxes_on_levels(rois, maps, levels, finest_scale, end_inclusive, grad)
     return backward(settings, maps, boxes, grad, out or [None] * len(features))
-
-

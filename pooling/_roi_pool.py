@@ -135,5 +135,3 @@ def roi_pool_backward(
     maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)], indices is None)
     settings = Settings("pool", pair("output_size", output_size), "cell")
     return backward(settings, maps, Boxes(box_rows(rois, maps.images)), grad, [out], indices)[0]
-
-

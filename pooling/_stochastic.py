@@ -204,8 +204,8 @@ def stochastic_pool_backward(
     array([0., 1., 0., 0.])
     """
     if indices is None:
-        raise TypeError("indices is None; pass those of stochastic_pool(..., return_indices=True), which say what was drawn")
+        raise TypeError(
+            "indices is None; pass those of stochastic_pool(..., return_indices=True), which say what was drawn"
+        )
     windows = sliding(kernel_size, stride, padding, dilation, convention)
     return backward(STOCHASTIC, grad, x, windows, layout, None, None, out, indices)
-
-

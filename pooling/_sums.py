@@ -263,5 +263,3 @@ def lp_pool_backward(
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention)
     return backward(norm(p, mean), grad, x, windows, layout, mask, nodata, out)
-
-

@@ -29,7 +29,9 @@ _CARRIERS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}
 
 
 @lru_cache(maxsize=CACHED_PLANS)
-def _plan(shape: Shape, output_size: Any, layout: Layout, order: tuple[int, ...] | None, itemsize: int) -> tuple[Frame, Any]:
+def _plan(
+    shape: Shape, output_size: Any, layout: Layout, order: tuple[int, ...] | None, itemsize: int
+) -> tuple[Frame, Any]:
     spatial = layout.spatial
     sizes = [integer("output_size", size, 1) for size in per_axis("output_size", output_size, len(spatial))]
     if 0 in shape[spatial.start : spatial.stop]:
@@ -43,11 +45,17 @@ def _plan(shape: Shape, output_size: Any, layout: Layout, order: tuple[int, ...]
 
 def _find_plan(shape: Shape, output_size: Any, layout: Any, model: Array, itemsize: int) -> tuple[Frame, Any]:
     roles = parse_layout(layout, len(shape))
-    order = memory_order(model.shape, model.strides, model.itemsize, roles.spatial, True) if model.ndim == len(shape) else None
+    order = (
+        memory_order(model.shape, model.strides, model.itemsize, roles.spatial, True)
+        if model.ndim == len(shape)
+        else None
+    )
     return _plan(shape, frozen("output_size", output_size), roles, order, itemsize)
 
 
-def max_unpool(y: ArrayLike, indices: ArrayLike, output_size: Sizes, *, layout: str = "NCHW", out: Array | None = None) -> Array:
+def max_unpool(
+    y: ArrayLike, indices: ArrayLike, output_size: Sizes, *, layout: str = "NCHW", out: Array | None = None
+) -> Array:
     """Return zeros with each value of `y` placed at its index.
 
     Parameters
@@ -84,7 +92,13 @@ def max_unpool(y: ArrayLike, indices: ArrayLike, output_size: Sizes, *, layout: 
 
 
 def max_unpool_backward(
-    grad: ArrayLike, y: ArrayOrShape, indices: ArrayLike, output_size: Sizes, *, layout: str = "NCHW", out: Array | None = None
+    grad: ArrayLike,
+    y: ArrayOrShape,
+    indices: ArrayLike,
+    output_size: Sizes,
+    *,
+    layout: str = "NCHW",
+    out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`max_unpool` with respect to `y`.
 

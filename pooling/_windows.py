@@ -8,7 +8,7 @@ from pooling._arrays import Array, array_or_shape, as_array, bad_index, deliver,
 from pooling._geometry import Windows
 from pooling._layout import parse_layout
 from pooling._plan import BackwardPlan, backward_plan, forward_plan
-from pooling._reduction import Reduction
+from pooling._reduction import SELECTING, Reduction
 from pooling._validity import mask_operand, nodata_operand
 
 _POOLED_SHAPE = "the shape of the forward result"
@@ -38,14 +38,18 @@ def forward(
     if type(layout) is not str:
         parse_layout(layout, x.ndim)
     has_nodata = nodata is not None
-    plan = forward_plan(reduction, windows, layout, x.shape, x.strides, x.dtype, has_nodata or mask is not None, has_nodata)
+    plan = forward_plan(
+        reduction, windows, layout, x.shape, x.strides, x.dtype, has_nodata or mask is not None, has_nodata
+    )
     if mask is not None:
         mask = mask_operand(mask, x.shape, plan.frame.layout, plan.frame.order)
     if has_nodata:
         nodata = nodata_operand(nodata, plan.source.dtype)
     if plan.copies or not x.flags.aligned:
         x = plan.source.conform(x)
-    result = plan.target.empty() if out is None else plan.target.target(out, x, mask and mask[0], may_fail=plan.may_fail)
+    result = (
+        plan.target.empty() if out is None else plan.target.target(out, x, mask and mask[0], may_fail=plan.may_fail)
+    )
     indices = plan.indices and plan.indices.empty()
     if plan.engine and plan.engine.pool(x, result, indices, mask, nodata, None, None, None, seed, draws):
         raise _negative_value(reduction)
@@ -66,23 +70,27 @@ def backward(
     indices: Any = None,
 ) -> Array:
     """Return the gradient of x."""
-    grad = as_array("grad", grad)
-    x, shape = array_or_shape("x", x)
-    parse_layout(layout, len(shape))
-    reads_x = indices is None if reduction.selects else reduction.name != "sum" or nodata is not None
+    if type(grad) is not np.ndarray:
+        grad = as_array("grad", grad)
+    x, shape = (x, x.shape) if type(x) is np.ndarray else array_or_shape("x", x)
+    if type(layout) is not str:
+        parse_layout(layout, len(shape))
+    reads_x = indices is None if reduction.name in SELECTING else reduction.name != "sum" or nodata is not None
     if reads_x and x is None:
-        needed = "indices= or the array x" if reduction.selects else "the array x"
+        needed = "indices= or the array x" if reduction.name in SELECTING else "the array x"
         raise TypeError(f"x is the shape {shape}, but this gradient depends on values; pass {needed}")
-    model = grad if x is None else x
+    model, masked = grad if x is None else x, mask is not None or nodata is not None
     plan = backward_plan(
         reduction,
         windows,
         layout,
         shape,
-        (model.shape, model.strides, model.itemsize),
-        x.dtype if reads_x else None,
+        x is None and grad.shape,
+        model.strides,
+        model.dtype,
+        reads_x,
         grad.dtype,
-        mask is not None or nodata is not None,
+        masked,
     )
     grad = plan.gradient.operand("grad", grad, _POOLED_SHAPE)
     x = plan.x and plan.x.conform(x)
@@ -92,15 +100,21 @@ def backward(
         nodata = plan.x and nodata_operand(nodata, plan.x.dtype)
     if indices is not None:
         indices = index_operand(indices, plan.indices, _POOLED_SHAPE)
-    result = plan.target.target(out, grad, x, indices, mask and mask[0], may_fail=indices is not None or reduction.name == "weighted")
-    if result.size and reduction.selects:
+    if out is None:
+        result = plan.target.empty()
+    else:
+        may_fail = indices is not None or reduction.name == "weighted"
+        result = plan.target.target(out, grad, x, indices, mask and mask[0], may_fail=may_fail)
+    if plan.target.size and reduction.name in SELECTING:
         _send_to_winners(plan, grad, x, mask, nodata, indices, result)
-    elif result.size:
+    elif plan.target.size:
         _spread(reduction, plan, grad, x, mask, nodata, result)
-    return deliver(result, out)
+    return result if out is None else deliver(result, out)
 
 
-def _send_to_winners(plan: BackwardPlan, grad: Array, x: Any, mask: Any, nodata: Any, indices: Any, result: Array) -> None:
+def _send_to_winners(
+    plan: BackwardPlan, grad: Array, x: Any, mask: Any, nodata: Any, indices: Any, result: Array
+) -> None:
     if plan.forward and plan.engine is None:
         plan.forward.engine.scatter(grad, result, None, x, mask, nodata)
         return
@@ -112,9 +126,11 @@ def _send_to_winners(plan: BackwardPlan, grad: Array, x: Any, mask: Any, nodata:
         raise bad_index(indices, plan.frame.cells)
 
 
-def _spread(reduction: Reduction, plan: BackwardPlan, grad: Array, x: Any, mask: Any, nodata: Any, result: Array) -> None:
+def _spread(
+    reduction: Reduction, plan: BackwardPlan, grad: Array, x: Any, mask: Any, nodata: Any, result: Array
+) -> None:
     pooled = totals = None
-    again = plan.forward and plan.forward.engine
+    again: Any = plan.forward and plan.forward.engine
     if plan.forward and not plan.redoes_tiles:
         pooled = plan.forward.target.empty() if reduction.name != "sum" else None
         totals = plan.forward.target.empty() if plan.totals else None

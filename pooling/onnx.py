@@ -71,7 +71,9 @@ class AveragePool(_Operator):
     def _run(self, x: Array, **attributes: Any) -> tuple[Array]:
         counts_padding = bool(attributes.get("count_include_pad"))
         divisor = prod(attributes["kernel_shape"]) if counts_padding and attributes.get("pads") is None else None
-        return (pooling.avg_pool(x, count_include_pad=counts_padding, divisor_override=divisor, **_geometry(x, attributes)),)
+        return (
+            pooling.avg_pool(x, count_include_pad=counts_padding, divisor_override=divisor, **_geometry(x, attributes)),
+        )
 
 
 class LpPool(_Operator):
@@ -133,7 +135,9 @@ class RoiAlign(_Operator):
     """Boxes are shifted by half a cell only from opset 16 on."""
 
     def _run(self, x: Array, rois: Array, batch_indices: Array, **attributes: Any) -> tuple[Array]:
-        aligned = self.run_params["opsets"].get("", 16) >= 16 and attributes["coordinate_transformation_mode"] == "half_pixel"
+        aligned = (
+            self.run_params["opsets"].get("", 16) >= 16 and attributes["coordinate_transformation_mode"] == "half_pixel"
+        )
         pooled = pooling.roi_align(
             x,
             np.column_stack([batch_indices, rois.astype(np.float64)]),

@@ -1,7 +1,8 @@
 # Rows of any element type to and from rows of lanes.
 
 from libc.stdint cimport (
-    INT32_MAX, INT32_MIN, INT64_MAX, UINT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t,
+    INT32_MAX, INT32_MIN, INT64_MAX, UINT32_MAX, int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t,
+    uint64_t,
 )
 from libc.string cimport memcpy, memset
 

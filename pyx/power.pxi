@@ -71,7 +71,9 @@ cdef void raise_block(const lane_t* source, lane_t* target, intp vectors, double
         z, series = part[i], splat(<lane_t>(2 * p / M_LN2 / (2 * LOG_TERMS - 1)))
         for term in range(LOG_TERMS - 2, -1, -1):
             series = multiply_add(series, z * z, splat(<lane_t>(2 * p / M_LN2 / (2 * term + 1))))
-        coarse, fine = whole[i] * splat(<lane_t>leading), multiply_add(series, z, whole[i] * splat(<lane_t>(p - leading)))
+        coarse, fine = whole[i] * splat(<lane_t>leading), multiply_add(
+            series, z, whole[i] * splat(<lane_t>(p - leading))
+        )
         whole[i] = (coarse + fine) + rounder()
         part[i] = (coarse - (whole[i] - rounder())) + fine
     for i in range(vectors):

@@ -19,7 +19,9 @@ cdef struct Job:
     Array p_sample, h_sample
 
 
-cdef inline void regroup(lane_t* row, lane_t* taps, intp pitch, intp pools, intp kernel, intp channels, bint writes) noexcept nogil:
+cdef inline void regroup(
+    lane_t* row, lane_t* taps, intp pitch, intp pools, intp kernel, intp channels, bint writes
+) noexcept nogil:
     """Move between a row of (pool, tap, channel) and rows of (pool, channel), one per tap and `pitch` apart."""
     cdef intp pool, tap, i, at
     cdef lane_t* cell
@@ -80,7 +82,9 @@ cdef inline void move_stretch(
         write_lanes(array, start, count * kernel, row)
 
 
-cdef void move_cells(const Job* job, const Array* array, intp first, intp count, lane_t* taps, lane_t* spare, bint writes) noexcept nogil:
+cdef void move_cells(
+    const Job* job, const Array* array, intp first, intp count, lane_t* taps, lane_t* spare, bint writes
+) noexcept nogil:
     """Move the cells of results [first, first + count) to or from one row for each tap."""
     cdef intp length = job.pools[2] * job.channels, row = first // length, at = first % length
     cdef intp d, h, size, start, channel, source_row
@@ -126,7 +130,9 @@ cdef void softmax(lane_t* rows, intp taps, intp pitch, intp count, lane_t* on) n
         store(on + i, smaller(largest, from_bits(as_bits(splat(HIGHEST)) - splat_bits(1))))
     for tap in range(taps + 1):
         for i from 0 <= i < count by LANES:
-            store(rows + tap * pitch + i, exp_of_nonpositive(smaller(zero, load(rows + tap * pitch + i) - load(on + i))))
+            store(
+                rows + tap * pitch + i, exp_of_nonpositive(smaller(zero, load(rows + tap * pitch + i) - load(on + i)))
+            )
     for i from 0 <= i < count by LANES:
         total = sum_of_rows(rows + i, taps, pitch)
         share = splat(1) / (total + load(rows + taps * pitch + i))
@@ -197,7 +203,10 @@ cdef void pool_chunks(void* given, intp first_chunk, intp last_chunk, char* scra
             move_cells(job, &job.h_sample, first, count, rows, spare, True)
 
 
-def pool(axes, intp channels, z, top_down, per_pool, per_cell, draws=None, p_sample=None, h_sample=None, grad_p=None, grad_h=None):
+def pool(
+    axes, intp channels, z, top_down, per_pool, per_cell, draws=None, p_sample=None, h_sample=None, grad_p=None,
+    grad_h=None
+):
     """Fill the results; with `grad_p` and `grad_h`, the gradients. It trusts its caller, as the window engine does."""
     cdef Job job
     cdef int dim
@@ -206,8 +215,12 @@ def pool(axes, intp channels, z, top_down, per_pool, per_cell, draws=None, p_sam
         job.pools[dim], job.kernel[dim] = axes[dim].windows, axes[dim].kernel
         job.taps *= job.kernel[dim]
     job.chunk = round_up(max(1, CHUNK_BYTES // <intp>sizeof(lane_t) // job.taps), LANES)
-    job.z, job.top_down, job.draws, job.grad_p, job.grad_h = view(z), view(top_down), view(draws), view(grad_p), view(grad_h)
-    job.per_pool, job.per_cell, job.p_sample, job.h_sample = view(per_pool), view(per_cell), view(p_sample), view(h_sample)
+    job.z, job.top_down, job.draws, job.grad_p, job.grad_h = (
+        view(z), view(top_down), view(draws), view(grad_p), view(grad_h)
+    )
+    job.per_pool, job.per_cell, job.p_sample, job.h_sample = (
+        view(per_pool), view(per_cell), view(p_sample), view(h_sample)
+    )
     run(
         pool_chunks, &job, ceil_div(job.per_pool.size, job.chunk), 12.0 * job.z.size / LANES,
         (2 * job.taps + 3 + job.kernel[2]) * job.chunk * sizeof(lane_t),

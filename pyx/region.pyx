@@ -74,7 +74,9 @@ def pool(
         level = &levels[number]
         level.x, level.gradient, level.scale = read_grid(x), read_grid(gradient), scale
         images, _, level.height, level.width = (x if job.reads_x else gradient).shape
-        level.crop_start[0], level.crop_start[1], level.map_size[0], level.map_size[1] = crop or (0, 0, level.height, level.width)
+        level.crop_start[0], level.crop_start[1], level.map_size[0], level.map_size[1] = (
+            crop or (0, 0, level.height, level.width)
+        )
         # Only the cells of a crop are read, but a box may list those of the whole map.
         job.longest = max(job.longest, level.map_size[0], level.map_size[1])
 

@@ -5,8 +5,6 @@ The included files build on each other in this order. docs/design.md follows a c
 
 from libc.string cimport memcmp, memmove
 
-cdef Py_ssize_t[8] TUNE = [1024, 128, 32768, 512, 2, 256, 23, 0]
-def tune(i, v): TUNE[i] = v
 include "convert.pxi"
 include "power.pxi"
 include "window/axis.pxi"
@@ -155,7 +153,9 @@ cdef class Engine:
             job.forward = &forward_job
             job.schedule.scratch_bytes += forward_job.schedule.scratch_bytes
             job.schedule.work += forward_job.schedule.work
-        if self.skipping.skips and source is not None and nodata is None and drop_channels(&layout, job.axes[CHANNEL].sources):
+        if self.skipping.skips and source is not None and nodata is None and drop_channels(
+            &layout, job.axes[CHANNEL].sources
+        ):
             job.schedule = self.skipping
         if job.schedule.slices == 1:
             run(pool_tiles, &job, job.schedule.tiles, job.schedule.work, job.schedule.scratch_bytes)
@@ -185,7 +185,12 @@ cdef class Engine:
     def gather(self, values, target, indices):
         """Give each window the value at its index, or 0 where a later window has the same index."""
         cdef Scatter scatter
-        scatter.job, scatter.values, scatter.indices, scatter.target = &self.job, view(values), view(indices), view(target)
+        scatter.job, scatter.values, scatter.indices, scatter.target = (
+            &self.job, view(values), view(indices), view(target)
+        )
         scatter.status = OK
-        run(gather_planes, &scatter, self.job.axes[OUTER].sources, 4.0 * scatter.target.size, self.job.source_stride[OUTER])
+        run(
+            gather_planes, &scatter, self.job.axes[OUTER].sources, 4.0 * scatter.target.size,
+            self.job.source_stride[OUTER]
+        )
         return scatter.status

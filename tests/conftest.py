@@ -5,10 +5,16 @@ import pooling
 from pooling import _kernels, _plan, _runtime, _unpool
 
 hypothesis.settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=150,
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=150,
     suppress_health_check=list(hypothesis.HealthCheck),
 )
-hypothesis.settings.register_profile("thorough", hypothesis.settings.get_profile("seeded"), derandomize=False, max_examples=3000)
+hypothesis.settings.register_profile(
+    "thorough", hypothesis.settings.get_profile("seeded"), derandomize=False, max_examples=3000
+)
 hypothesis.settings.load_profile("seeded")
 
 

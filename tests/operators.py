@@ -26,7 +26,8 @@ OPTIONS = {
     "ps_roi_pool": REGION,
     "ps_roi_align": REGION,
     "multiscale_roi_align": {"rois": ROIS, "output_size": 2, "spatial_scales": [0.9]},
-    "deformable_ps_roi_pool": REGION | {"offsets": np.random.default_rng(0).standard_normal((4, 4, 2, 2)), "group_size": (2, 1)},
+    "deformable_ps_roi_pool": REGION
+    | {"offsets": np.random.default_rng(0).standard_normal((4, 4, 2, 2)), "group_size": (2, 1)},
     "crop_and_resize": {"boxes": ROIS[:, 1:] / 11, "box_indices": ROIS[:, 0], "output_size": (3, 2), "layout": "NCHW"},
 }
 assert {name for name in pooling.__all__ if f"{name}_backward" in pooling.__all__} == set(OPTIONS)

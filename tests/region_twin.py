@@ -73,14 +73,18 @@ def crop_bins(low, high, length, bins, real, method="bilinear"):
             t = min(max(float(real(i + 0.5) * (real(size) / real(bins)) - real(0.5)), 0), size - 1)
             yield bilinear(start + t, length)[None]
             continue
-        t = real(0.5) * (low + high) * last if bins == 1 else low * last + real(i) * ((high - low) * last / real(bins - 1))
+        t = (
+            real(0.5) * (low + high) * last
+            if bins == 1
+            else low * last + real(i) * ((high - low) * last / real(bins - 1))
+        )
         if bins > 1:
             t = high * last if i == bins - 1 else np.clip(t, *sorted([low * last, high * last]))
         yield bilinear(half_away(t) if method == "nearest" else t, length)[None][: int(0 <= t <= last)]
 
 
 def pool(x, rois, size, samples_of, reducer="avg", groups=(1, 1), empty=0, grad=None):
-    """Return the result, the winning cells, and the gradient of x. `samples_of(k, c, i, j)` gives both axes' weights."""
+    """Return the result, the winning cells, and the gradient of x. `samples_of(k, c, i, j)` gives the weights."""
     x, channels = x.astype(np.float64), x.shape[1] // math.prod(groups)
     y = np.zeros((len(rois), channels, *size))
     winners, dx = np.full(y.shape, -1), np.zeros(x.shape)

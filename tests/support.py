@@ -55,7 +55,9 @@ def assert_close(actual, expected, scale=None):
     assert actual.shape == expected.shape
     if scale is None:
         scale = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    np.testing.assert_allclose(actual.astype(np.float64), expected, tolerance, tolerance * scale + 1e-7 * (actual.itemsize == 2))
+    np.testing.assert_allclose(
+        actual.astype(np.float64), expected, tolerance, tolerance * scale + 1e-7 * (actual.itemsize == 2)
+    )
 
 
 def assert_same(actual, expected):
@@ -70,7 +72,11 @@ def golden(name, keep=lambda params: True):
     cases = []
     with np.load(folder / f"{name}.npz") as arrays:
         for case in json.loads((folder / f"{name}.json").read_text())["cases"]:
-            sound = {key: arrays[f"{case['name']}/{key}"] for key in case["arrays"] if key not in case.get("suspect_arrays", ())}
+            sound = {
+                key: arrays[f"{case['name']}/{key}"]
+                for key in case["arrays"]
+                if key not in case.get("suspect_arrays", ())
+            }
             if keep(case["params"]):
                 cases.append(pytest.param(case["params"], sound, id=case["name"]))
     return pytest.mark.parametrize(("params", "arrays"), cases)

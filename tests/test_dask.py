@@ -18,12 +18,17 @@ few = settings(max_examples=settings().max_examples * 2 // 3)
 
 
 def chunked(array, rng):
-    cuts = [np.unique([0, length, *rng.integers(0, length + 1, rng.integers(4 if axis < 4 else 2))]) for axis, length in enumerate(array.shape)]
+    cuts = [
+        np.unique([0, length, *rng.integers(0, length + 1, rng.integers(4 if axis < 4 else 2))])
+        for axis, length in enumerate(array.shape)
+    ]
     return da.from_array(np.array(array), tuple(tuple(np.diff(each).tolist()) for each in cuts))
 
 
 def assert_equal_when_computed(lazily, expected, exact):
-    for result, array in zip(*[each if isinstance(each, tuple) else [each] for each in (lazily, expected)], strict=True):
+    for result, array in zip(
+        *[each if isinstance(each, tuple) else [each] for each in (lazily, expected)], strict=True
+    ):
         assert (result.shape, result.dtype) == (array.shape, array.dtype)
         (assert_same if exact or array.dtype.kind in "iu" else assert_close)(result.compute(scheduler="sync"), array)
 
@@ -47,17 +52,25 @@ def test_windows(case, kind, dtype, option):
     options |= {"keepdims": case.seed % 2} if case.family else {}
     x = to_layout(x, case.layout)
     lazy_options = options | ({"mask": chunked(options["mask"], rng)} if "mask" in options else {})
-    assert_equal_when_computed(getattr(lazy, name)(chunked(x, rng), **lazy_options), getattr(pooling, name)(x, **options), kind in ("max", "min"))
+    assert_equal_when_computed(
+        getattr(lazy, name)(chunked(x, rng), **lazy_options),
+        getattr(pooling, name)(x, **options),
+        kind in ("max", "min"),
+    )
 
 
 @few
-@given(st.integers(0, 2**32), st.sampled_from(LAYOUTS), st.sampled_from(["avg", "max"]), st.booleans(), st.integers(0, 2))
+@given(
+    st.integers(0, 2**32), st.sampled_from(LAYOUTS), st.sampled_from(["avg", "max"]), st.booleans(), st.integers(0, 2)
+)
 def test_roi_align(seed, layout, mode, aligned, ratio):
     rng = np.random.default_rng(seed)
     x, count = to_layout(rng.standard_normal((2, 9, 30, 41), np.float32), layout), rng.integers(6)
     rois = np.column_stack([rng.integers(-1, 2, count), rng.uniform(-20, 150, (count, 4)).round(seed % 2)])
     arguments, options = (rois, (2, 3), 0.3, ratio), {"mode": mode, "aligned": aligned, "layout": layout}
-    assert_equal_when_computed(lazy.roi_align(chunked(x, rng), *arguments, **options), pooling.roi_align(x, *arguments, **options), True)
+    assert_equal_when_computed(
+        lazy.roi_align(chunked(x, rng), *arguments, **options), pooling.roi_align(x, *arguments, **options), True
+    )
 
 
 def test_nothing_is_read_early_and_a_box_reads_only_its_chunks():
@@ -96,7 +109,9 @@ def test_refusals():
 def test_blocks_use_one_thread(monkeypatch):
     seen, forward = set(), pooling._extrema.forward
     pooled = lazy.max_pool(da.ones((1, 1, 8, 8), chunks=4), 2)
-    monkeypatch.setattr("pooling._extrema.forward", lambda *arguments: seen.add(pooling.get_num_threads()) or forward(*arguments))
+    monkeypatch.setattr(
+        "pooling._extrema.forward", lambda *arguments: seen.add(pooling.get_num_threads()) or forward(*arguments)
+    )
     pooling.set_num_threads(4)
     pooled.compute()
     assert seen == {1}

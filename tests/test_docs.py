@@ -15,7 +15,9 @@ import pooling
 
 ADAPTERS = ("torch", "onnx", "dask")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-MODULES = sorted(module.name for module in pkgutil.walk_packages(pooling.__path__, "pooling.") if "_kernels." not in module.name)
+MODULES = sorted(
+    module.name for module in pkgutil.walk_packages(pooling.__path__, "pooling.") if "_kernels." not in module.name
+)
 PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if ">>>" in page.read_text()]
 EXAMPLE_NEEDS = {"quickstart": [], "resnet_stem": ["timm"], "box_features": ["timm"], "zarr_pyramid": ["zarr", "dask"]}
 
@@ -23,7 +25,9 @@ EXAMPLE_NEEDS = {"quickstart": [], "resnet_stem": ["timm"], "box_features": ["ti
 @pytest.mark.parametrize("adapter", ["", *ADAPTERS])
 def test_docstrings(adapter):
     names = {"np": np, "pooling": pooling} | ({adapter: pytest.importorskip(adapter)} if adapter else {})
-    chosen = [name for name in MODULES if (name.split(".")[1] == adapter if adapter else name.split(".")[1] not in ADAPTERS)]
+    chosen = [
+        name for name in MODULES if (name.split(".")[1] == adapter if adapter else name.split(".")[1] not in ADAPTERS)
+    ]
     results = [doctest.testmod(importlib.import_module(name), extraglobs=names, optionflags=FLAGS) for name in chosen]
     assert sum(result.attempted for result in results)
     assert not any(result.failed for result in results)
@@ -55,12 +59,18 @@ def test_example(example):
 @pytest.mark.parametrize("adapter", ADAPTERS)
 def test_a_missing_library_names_its_extra(adapter):
     program = f"import sys; sys.modules['{adapter}'] = None; import pooling.{adapter}"
-    assert f"pooling-kernels[{adapter}]" in subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True).stderr
+    assert (
+        f"pooling-kernels[{adapter}]"
+        in subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True).stderr
+    )
 
 
 def test_an_unbuilt_checkout_says_how_to_build():
     program = "import sys; sys.modules['pooling._runtime'] = None; import pooling"
-    assert "pip install -e ." in subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True).stderr
+    assert (
+        "pip install -e ."
+        in subprocess.run([sys.executable, "-P", "-c", program], capture_output=True, text=True).stderr
+    )
 
 
 def test_indices_type_check_as_a_tuple(tmp_path):
@@ -73,5 +83,7 @@ pair: tuple[np.ndarray, np.ndarray] = pooling.roi_pool(x, [[0, 0, 1, 1]], (2, 2)
 alone: np.ndarray = pooling.global_max_pool(x, keepdims=False)
 wrong: np.ndarray = pooling.max_pool(x, 2, return_indices=True)  # type: ignore[assignment]
 """
-    done = subprocess.run([sys.executable, "-m", "mypy", "--strict", "-c", program], capture_output=True, text=True, cwd=tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-m", "mypy", "--strict", "-c", program], capture_output=True, text=True, cwd=tmp_path
+    )
     assert done.returncode == 0, done.stdout

@@ -36,10 +36,51 @@ def memory_cap(extra_bytes):
         resource.setrlimit(resource.RLIMIT_AS, limits)
 
 
-NUMBERS = [0, -1, 1, 2, 3, 257, 2**31 - 1, 2**31, 2**63, -(2**63), 10**400, 0.5, -0.0, 1e-300, 1e300, np.nan, np.inf, -np.inf]
+NUMBERS = [
+    0,
+    -1,
+    1,
+    2,
+    3,
+    257,
+    2**31 - 1,
+    2**31,
+    2**63,
+    -(2**63),
+    10**400,
+    0.5,
+    -0.0,
+    1e-300,
+    1e300,
+    np.nan,
+    np.inf,
+    -np.inf,
+]
 WILD = [
-    *NUMBERS, *[(number, 1) for number in NUMBERS], None, True, 1j, "", "same", "full", "NHWC", "c01b", "...L", "max", b"2",
-    (), [], {}, [[]], (1, 2, 3), ((1, 2**31 - 1), (0, 1)), [None, 2], [[[1]]], object(), np.float32, np.uint8(2),
+    *NUMBERS,
+    *[(number, 1) for number in NUMBERS],
+    None,
+    True,
+    1j,
+    "",
+    "same",
+    "full",
+    "NHWC",
+    "c01b",
+    "...L",
+    "max",
+    b"2",
+    (),
+    [],
+    {},
+    [[]],
+    (1, 2, 3),
+    ((1, 2**31 - 1), (0, 1)),
+    [None, 2],
+    [[[1]]],
+    object(),
+    np.float32,
+    np.uint8(2),
 ]
 
 
@@ -60,16 +101,26 @@ def wild_arrays(array):
 def test_wild_arguments(name, data):
     operator, x = name.removesuffix("_backward"), sample_input()
     y = first(forward(operator, x))
-    parameters = [key for key in inspect.signature(getattr(pooling, name)).parameters if key not in ("z", "y", "features", "refused")]
+    parameters = [
+        key
+        for key in inspect.signature(getattr(pooling, name)).parameters
+        if key not in ("z", "y", "features", "refused")
+    ]
     given = {"x": x, "grad": y, "mask": x, "out": y, "indices": np.zeros(y.shape, int)} | OPTIONS[operator]
     options = {}
-    for key in data.draw(st.sets(st.sampled_from(sorted({"x", *parameters} - {"grad_p", "grad_h"})), min_size=1, max_size=2)):
+    for key in data.draw(
+        st.sets(st.sampled_from(sorted({"x", *parameters} - {"grad_p", "grad_h"})), min_size=1, max_size=2)
+    ):
         arrays = list(wild_arrays(given[key])) if isinstance(given.get(key), np.ndarray) else []
         options[key] = data.draw(st.sampled_from(WILD + arrays * 3))
     source, grad = options.pop("x", x), options.pop("grad", y)
     with memory_cap(2**30), np.errstate(all="ignore"):
         try:
-            result = backward(operator, grad, source, **options) if name != operator else forward(operator, source, **options)
+            result = (
+                backward(operator, grad, source, **options)
+                if name != operator
+                else forward(operator, source, **options)
+            )
         except (ValueError, TypeError) as error:
             names = {*parameters, "x", "y", "z", "features", "layout", "limit", "indices"}
             assert names & set(re.findall(r"\w+", str(error))), error
@@ -98,7 +149,10 @@ def huge_axes(draw):
 @pytest.mark.usefixtures("isa")
 @given(huge_axes(), huge_axes(), st.sampled_from(LAYOUTS), st.sampled_from([1, 3, 9]))
 def test_huge_windows_on_small_arrays(down, across, layout, channels):
-    geometry, reads = list(zip(down[0], across[0], strict=True)), down[1][:, None, :, None] & across[1][None, :, None, :]
+    geometry, reads = (
+        list(zip(down[0], across[0], strict=True)),
+        down[1][:, None, :, None] & across[1][None, :, None, :],
+    )
     x = np.random.default_rng(0).standard_normal((2, channels, *reads.shape[2:]))
     source, sums = to_layout(x, layout), np.einsum("ijhw,nchw->ncij", reads, x)
     counts = np.maximum(reads.sum((2, 3)), 1)
@@ -123,16 +177,27 @@ WILD_COORDINATES = st.sampled_from([0, 3.5, -3, 1e4, 1e9, -1e9, 5e8 + 64, 3e38, 
 
 
 @pytest.mark.usefixtures("isa")
-@given(st.lists(WILD_COORDINATES, min_size=4, max_size=4), st.sampled_from([1e-9, 0.25, 1e9]), st.sampled_from(["f2", "f4", "f8"]))
+@given(
+    st.lists(WILD_COORDINATES, min_size=4, max_size=4),
+    st.sampled_from([1e-9, 0.25, 1e9]),
+    st.sampled_from(["f2", "f4", "f8"]),
+)
 def test_wild_boxes_cost_no_more_than_the_map(box, scale, dtype):
     x, rois = guarded(np.ones((1, 12, 9, 11), dtype), True), np.array([box, box[::-1]])
     calls = [
         ("roi_pool", (rois, 2, scale), {}),
-        *[("roi_align", (rois, 2, scale, ratio), {"mode": mode}) for ratio in (0, 40) for mode in ("avg", "max", "onnx_max")],
+        *[
+            ("roi_align", (rois, 2, scale, ratio), {"mode": mode})
+            for ratio in (0, 40)
+            for mode in ("avg", "max", "onnx_max")
+        ],
         ("ps_roi_align", (rois, 2, scale), {}),
         *[("ps_roi_pool", (rois, 2, scale), {"convention": each}) for each in ("rfcn", "torchvision")],
         ("deformable_ps_roi_pool", (rois, rois.reshape(2, 2, 2, 1), 2, scale), {}),
-        *[("crop_and_resize", (rois, [0, 0], 3), {"method": each, "layout": "NCHW"}) for each in ("bilinear", "nearest", "bilinear_v2")],
+        *[
+            ("crop_and_resize", (rois, [0, 0], 3), {"method": each, "layout": "NCHW"})
+            for each in ("bilinear", "nearest", "bilinear_v2")
+        ],
     ]
     for name, arguments, options in calls:
         with memory_cap(2**28), np.errstate(over="ignore"):

@@ -21,8 +21,13 @@ def call(request):
         return to_layout(np.tile(plane, (images, copies, *[1] * plane.ndim)), layout)
 
     def run(name, planes, *arguments, **options):
-        planes, images = planes if isinstance(planes, tuple) else (planes,), 1 if "roi" in name or "crop" in name else copies
-        options = {key: spread(value, None, images) if key in ("mask", "indices") else value for key, value in options.items()}
+        planes, images = (
+            planes if isinstance(planes, tuple) else (planes,),
+            1 if "roi" in name or "crop" in name else copies,
+        )
+        options = {
+            key: spread(value, None, images) if key in ("mask", "indices") else value for key, value in options.items()
+        }
         arrays = [spread(plane, np.float32, images) for plane in planes]
         results = getattr(pooling, name)(*arrays, *arguments, layout=named(layout, np.ndim(planes[0])), **options)
         results = [from_layout(y, layout) for y in (results if isinstance(results, tuple) else [results])]
@@ -39,7 +44,13 @@ ROWS = [
     ("avg_pool", [3, 6, 9, 12], (1, 2), CEIL, [3, 9]),
     ("avg_pool", [2, 4, 6], (5, 5), CEIL, [4]),
     ("lp_pool", [3, 4, 12], (2, 2), CEIL, [5, 12]),
-    ("avg_pool", [[1, 2], [3, 4]], (2, 2, 1), {"count_include_pad": False, "divisor_override": 2}, [[0.5, 1], [1.5, 2]]),
+    (
+        "avg_pool",
+        [[1, 2], [3, 4]],
+        (2, 2, 1),
+        {"count_include_pad": False, "divisor_override": 2},
+        [[0.5, 1], [1.5, 2]],
+    ),
     ("avg_pool", [3, 6, 12, 24], (3, 2, "same"), {}, [7, 18]),
     ("max_pool", [-3, -5], (2, 1, 1), {}, [-3, -3, -5]),
     ("max_pool", [-3, -5], (2, 1, ((2, 0),)), {"return_indices": True}, [[-INF, -3, -3], [-1, 0, 0]]),
@@ -94,7 +105,11 @@ def test_pool_then_unpool(call):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("copies", [1, 3, 8])
 def test_long_sums_do_not_drift(layout, copies):
-    x = np.full({"NCHW": (1, copies, 1024, 1024), "NHWC": (1, 1024, 1024, copies), "CHWN": (1, 1024, 1024, copies)}[layout], 0.1, "f4")
+    x = np.full(
+        {"NCHW": (1, copies, 1024, 1024), "NHWC": (1, 1024, 1024, copies), "CHWN": (1, 1024, 1024, copies)}[layout],
+        0.1,
+        "f4",
+    )
     for window, stride in [(1024, None), (1000, 24), (999, 1), (127, 1), ((1, 1024), 1), ((1024, 1), 1), (128, 128)]:
         np.testing.assert_allclose(pooling.avg_pool(x, window, stride, layout=layout), 0.1, 1e-5)
     np.testing.assert_allclose(pooling.roi_align(x, [[0, 0, 0, 1024, 1024]], 1, layout=layout), 0.1, 1e-5)
@@ -121,7 +136,9 @@ def test_strided_out():
 def test_empty_batches_and_boxes():
     assert pooling.max_pool(np.zeros((0, 2, 4, 4)), 2).shape == (0, 2, 2, 2)
     assert pooling.roi_align(R[None, None], np.zeros((0, 5)), (2, 3)).shape == (0, 1, 2, 3)
-    assert pooling.roi_align_backward(np.zeros((0, 1, 2, 3)), R[None, None], np.zeros((0, 5)), (2, 3)).tolist() == [[[[0] * 4] * 4]]
+    assert pooling.roi_align_backward(np.zeros((0, 1, 2, 3)), R[None, None], np.zeros((0, 5)), (2, 3)).tolist() == [
+        [[[0] * 4] * 4]
+    ]
 
 
 def test_more_than_two_billion_elements(tmp_path):
@@ -142,7 +159,9 @@ def test_a_bad_index_writes_nothing(index):
     assert out.tolist() == [7, 7]
 
 
-@pytest.mark.parametrize("row", [[1, 0, 0, 1, 1], [0.9, 0, 0, 1, 1], [0, 0, NAN, 1, 1], [-2, 0, 0, 1, 1], [0, 0, 0, INF, 1]])
+@pytest.mark.parametrize(
+    "row", [[1, 0, 0, 1, 1], [0.9, 0, 0, 1, 1], [0, 0, NAN, 1, 1], [-2, 0, 0, 1, 1], [0, 0, 0, INF, 1]]
+)
 @pytest.mark.parametrize("operator", [pooling.roi_align, pooling.roi_pool, pooling.ps_roi_pool])
 def test_a_bad_box_is_named(operator, row):
     with pytest.raises(ValueError, match="row 1 of rois"):

@@ -81,14 +81,30 @@ def test_mxnet_roi_align(params, arrays):
 
 @golden("mxnet_PSROIPooling")
 def test_mxnet_ps_roi_pool(params, arrays):
-    y = check("ps_roi_pool", arrays, arrays["rois"], params["pooled_size"], params["spatial_scale"], group_size=params.get("group_size") or None)
+    y = check(
+        "ps_roi_pool",
+        arrays,
+        arrays["rois"],
+        params["pooled_size"],
+        params["spatial_scale"],
+        group_size=params.get("group_size") or None,
+    )
     assert_recorded(mxnet.PSROIPooling(arrays["x"], arrays["rois"], **params), y)
 
 
 @golden("mxnet_DeformablePSROIPooling")
 def test_mxnet_deformable(params, arrays):
-    options = {"group_size": params["group_size"], "samples": params["sample_per_part"], "offset_scale": params["trans_std"]}
-    arguments = arrays["rois"], None if params["no_trans"] else arrays["trans"], params["pooled_size"], params["spatial_scale"]
+    options = {
+        "group_size": params["group_size"],
+        "samples": params["sample_per_part"],
+        "offset_scale": params["trans_std"],
+    }
+    arguments = (
+        arrays["rois"],
+        None if params["no_trans"] else arrays["trans"],
+        params["pooled_size"],
+        params["spatial_scale"],
+    )
     y = check("deformable_ps_roi_pool", arrays, *arguments, second="dtrans", **options)
     assert_recorded(mxnet.DeformablePSROIPooling(arrays["x"], arrays["rois"], arrays.get("trans"), **params), y)
 
@@ -102,30 +118,50 @@ def test_mindspore_roi_align(params, arrays):
     if params["sample_num"] > 0:
         if (np.abs(arrays["rois"][:, [1, 3]]) < 0.001).all(1).any():  # MindSpore skips such boxes
             arrays = {key: value for key, value in arrays.items() if key != "dx"}
-        arguments = arrays["rois"], (params["pooled_height"], params["pooled_width"]), params["spatial_scale"], params["sample_num"]
-        assert_recorded(check("roi_align", arrays, *arguments, aligned=False, end_inclusive=params["roi_end_mode"]), y, y.dtype == np.float16)
+        arguments = (
+            arrays["rois"],
+            (params["pooled_height"], params["pooled_width"]),
+            params["spatial_scale"],
+            params["sample_num"],
+        )
+        assert_recorded(
+            check("roi_align", arrays, *arguments, aligned=False, end_inclusive=params["roi_end_mode"]),
+            y,
+            y.dtype == np.float16,
+        )
 
 
 @golden("mindspore_SingleRoIExtractor_levels")
 def test_mindspore_levels(params, arrays):
     features = [np.full((1, 1, 3, 3), level, np.float32) for level in range(4)]
-    y = pooling.multiscale_roi_align(features, arrays["rois"][:, -4:], 1, [1e-6] * 4, finest_scale=params["finest_scale"], end_inclusive=True)
+    y = pooling.multiscale_roi_align(
+        features, arrays["rois"][:, -4:], 1, [1e-6] * 4, finest_scale=params["finest_scale"], end_inclusive=True
+    )
     np.testing.assert_array_equal(y.ravel().round(), np.ravel(arrays.get("levels", y.ravel().round().clip(0, 3))))
 
 
 def with_last_samples_on_the_edge(params, arrays, images):
-    """The frameworks reach a box's far edge by steps and may miss it by a bit, which shows where it is on a tie."""
+    """Use the twin where the frameworks, stepping towards a box's far edge, miss it by a bit that matters."""
     low, high = arrays["boxes"].astype(np.float32).reshape(-1, 2, 2).transpose(1, 0, 2)
     last, steps = np.float32(arrays["x"].shape[1:3]) - 1, np.maximum(np.float32(params["crop_size"]) - 1, 1)
     edge, stepped = high * last, low * last + steps * ((high - low) * last / steps)
     on_ties = ((edge != stepped) & np.isclose(2 * edge, np.round(2 * edge))).any(1)
     if params["method"] == "bilinear_v2" or not on_ties.any():
         return arrays
-    x, rois, size = from_layout(arrays["x"], "NHWC"), np.column_stack([images, arrays["boxes"][:, [1, 0, 3, 2]]]), params["crop_size"]
+    x, rois, size = (
+        from_layout(arrays["x"], "NHWC"),
+        np.column_stack([images, arrays["boxes"][:, [1, 0, 3, 2]]]),
+        params["crop_size"],
+    )
     samples = twin.separable(twin.crop_bins, x, rois, size, np.float32, method=params["method"])
-    y, _, dx = twin.pool(x, rois, size, samples, empty=params["extrapolation_value"], grad=from_layout(arrays["dy"], "NHWC"))
+    y, _, dx = twin.pool(
+        x, rois, size, samples, empty=params["extrapolation_value"], grad=from_layout(arrays["dy"], "NHWC")
+    )
     assert_recorded(to_layout(y, "NHWC")[~on_ties], arrays["y"][~on_ties])
-    return {key: value for key, value in arrays.items() if key != "dboxes"} | {"y": to_layout(y, "NHWC"), "dx": to_layout(dx, "NHWC")}
+    return {key: value for key, value in arrays.items() if key != "dboxes"} | {
+        "y": to_layout(y, "NHWC"),
+        "dx": to_layout(dx, "NHWC"),
+    }
 
 
 def check_crop(params, arrays, images):
@@ -133,7 +169,16 @@ def check_crop(params, arrays, images):
     if params["method"] != "bilinear":  # the frameworks give bilinear's gradient; the true one is 0
         arrays = arrays | {"dboxes": np.zeros_like(arrays["boxes"])}
     options = {"method": params["method"], "extrapolation_value": params["extrapolation_value"]}
-    check("crop_and_resize", arrays, arrays["boxes"], images, params["crop_size"], stored="NHWC", second="dboxes", **options)
+    check(
+        "crop_and_resize",
+        arrays,
+        arrays["boxes"],
+        images,
+        params["crop_size"],
+        stored="NHWC",
+        second="dboxes",
+        **options,
+    )
     y = mindspore.CropAndResize(**options)(arrays["x"], arrays["boxes"], images, params["crop_size"])
     assert y.dtype == np.float32
     assert_recorded(y, arrays["y"])

@@ -49,15 +49,26 @@ def test_mxnet(params, arrays):
     x, kind, stored = arrays["x"], params.get("pool_type", "max"), params.get("layout", "NCHW")
     lengths = from_layout(x, stored).shape[2:]
     geometry = {"kernel_size": lengths}
-    options = {"lp": {"p": params.get("p_value")}, "avg": {"count_include_pad": params.get("count_include_pad", True)}}.get(kind, {})
+    options = {
+        "lp": {"p": params.get("p_value")},
+        "avg": {"count_include_pad": params.get("count_include_pad", True)},
+    }.get(kind, {})
     if not params.get("global_pool"):
         geometry = {"kernel_size": params["kernel"], "stride": params.get("stride", 1), "padding": params.get("pad", 0)}
         geometry["convention"] = params.get("pooling_convention", "valid")
     if geometry.get("convention") == "same":
-        overhang = max((lengths[0] - 1) // params["stride"][0] * params["stride"][0] + params["kernel"][0] - lengths[0], 0)
+        overhang = max(
+            (lengths[0] - 1) // params["stride"][0] * params["stride"][0] + params["kernel"][0] - lengths[0], 0
+        )
         geometry |= {"convention": "valid", "padding": [(0, overhang)]}
         options = {"count_include_pad": False} if kind == "avg" else options
-    check(f"{kind}_pool", {key: value for key, value in arrays.items() if "mkldnn" not in key}, geometry, stored, **options)
+    check(
+        f"{kind}_pool",
+        {key: value for key, value in arrays.items() if "mkldnn" not in key},
+        geometry,
+        stored,
+        **options,
+    )
     native = getattr(pooling, f"{kind}_pool")(x, **geometry, **options, layout=named(stored, len(lengths)))
     assert_close(mxnet.Pooling(x, **params), native)
 
@@ -67,16 +78,29 @@ def test_caffe(params, arrays):
     geometry = {"kernel_size": arrays["x"].shape[2:]}
     if not params.get("global_pooling"):
         squares = {"kernel": params.get("kernel_size"), "stride": params.get("stride", 1), "pad": params.get("pad", 0)}
-        kernel, stride, padding = ([params.get(f"{key}_{axis}", square) for axis in "hw"] for key, square in squares.items())
+        kernel, stride, padding = (
+            [params.get(f"{key}_{axis}", square) for axis in "hw"] for key, square in squares.items()
+        )
         geometry = {"kernel_size": kernel, "stride": stride, "padding": padding, "convention": "caffe"}
     check("max_pool" if params["pool"] == "MAX" else "avg_pool", arrays, geometry)
 
 
 def paddle_geometry(params):
     padding = params.get("padding", 0)
-    padding = padding.lower() if isinstance(padding, str) else [padding[:2], padding[2:]] if np.size(padding) == 4 else padding
+    padding = (
+        padding.lower()
+        if isinstance(padding, str)
+        else [padding[:2], padding[2:]]
+        if np.size(padding) == 4
+        else padding
+    )
     rounds_up = params.get("ceil_mode") and not isinstance(padding, str)
-    return {"kernel_size": params["kernel_size"], "stride": params.get("stride"), "padding": padding, "convention": "full" if rounds_up else "valid"}
+    return {
+        "kernel_size": params["kernel_size"],
+        "stride": params.get("stride"),
+        "padding": padding,
+        "convention": "full" if rounds_up else "valid",
+    }
 
 
 @golden("paddle_max_pool2d")
@@ -86,7 +110,10 @@ def test_paddle_max(params, arrays):
 
 @golden("paddle_avg_pool2d")
 def test_paddle_avg(params, arrays):
-    options = {"count_include_pad": not params.get("exclusive", True), "divisor_override": params.get("divisor_override")}
+    options = {
+        "count_include_pad": not params.get("exclusive", True),
+        "divisor_override": params.get("divisor_override"),
+    }
     check("avg_pool", arrays, paddle_geometry(params), **options)
 
 
@@ -107,7 +134,12 @@ def test_tensorflow_avg(params, arrays):
 @golden("tensorflow_max_pool_with_argmax")
 def test_tensorflow_argmax(params, arrays):
     _, height, width, channels = arrays["x"].shape
-    check("max_pool", arrays | {"mask": arrays["argmax"] // channels % (height * width)}, tensorflow_geometry(params), "NHWC")
+    check(
+        "max_pool",
+        arrays | {"mask": arrays["argmax"] // channels % (height * width)},
+        tensorflow_geometry(params),
+        "NHWC",
+    )
 
 
 @golden("theano_pool_2d")
@@ -125,7 +157,11 @@ def test_theano(params, arrays):
 def pylearn2_case(params, arrays):
     """Return the geometry, and the arrays without the cells that a positive `start` skips."""
     start = params.get("start", 0)
-    geometry = {"kernel_size": params["pool_shape"], "stride": params["pool_stride"], "padding": [(max(-start, 0), 0)] * 2}
+    geometry = {
+        "kernel_size": params["pool_shape"],
+        "stride": params["pool_stride"],
+        "padding": [(max(-start, 0), 0)] * 2,
+    }
     cut = {key: arrays[key][:, start:, start:] for key in ("x", "dx") if key in arrays and start > 0}
     return geometry | {"convention": "full"}, arrays | cut
 
@@ -176,14 +212,18 @@ def check_stochastic(compat, params, arrays, stored):
             compat(arrays["x"], **params)
         return
     windows = _geometry.sliding(dilation=1, **geometry)
-    y, indices = _windows.forward(_reduction.ARG_STOCHASTIC, cut["x"], windows, stored, draws=np.ascontiguousarray(cut["u"]))
+    y, indices = _windows.forward(
+        _reduction.ARG_STOCHASTIC, cut["x"], windows, stored, draws=np.ascontiguousarray(cut["u"])
+    )
     assert compat(arrays["x"], **params).shape == y.shape
     if "y" not in cut:  # a draw of 1 still picks a cell
         assert (y > 0).all()
         return
     assert_same(y, cut["y"])
     if len(np.unique(cut["x"])) == cut["x"].size:  # otherwise the frameworks feed every equal cell
-        assert_recorded(pooling.stochastic_pool_backward(cut["dy"], cut["x"], **geometry, layout=stored, indices=indices), cut["dx"])
+        assert_recorded(
+            pooling.stochastic_pool_backward(cut["dy"], cut["x"], **geometry, layout=stored, indices=indices), cut["dx"]
+        )
 
 
 @golden("cudaconvnet_stochastic_max_pool_c01b")
@@ -202,7 +242,9 @@ def check_probabilistic(kernel, arrays, layout):
     results = _probabilistic.pool_with_draws(z, kernel, top_down, layout, draw)
     for actual, key in zip(results, ("p", "h", "p_sample", "h_sample"), strict=False):
         assert_recorded(actual, arrays[key])
-    dz, dtop = pooling.probabilistic_max_pool_backward(arrays["dp"], arrays["dh"], z, kernel, top_down=top_down, layout=layout)
+    dz, dtop = pooling.probabilistic_max_pool_backward(
+        arrays["dp"], arrays["dh"], z, kernel, top_down=top_down, layout=layout
+    )
     assert_recorded(dz, arrays["dz"])
     if top_down is not None:
         assert_recorded(dtop, arrays["dtop_down"])

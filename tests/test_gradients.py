@@ -40,10 +40,16 @@ def test_gradient_of_geometry(name, argument):
 
 def test_offsets_of_many_channels():
     rng = np.random.default_rng(4)
-    x, offsets, rois = rng.standard_normal((1, 700, 6, 7)), rng.standard_normal((2, 2, 2, 2)), [[0, 1, 4, 5], [2, 1, 6, 3]]
+    x, offsets, rois = (
+        rng.standard_normal((1, 700, 6, 7)),
+        rng.standard_normal((2, 2, 2, 2)),
+        [[0, 1, 4, 5], [2, 1, 6, 3]],
+    )
     grad = rng.standard_normal((2, 700, 2, 2))
     expected = numeric_gradient(lambda value: pooling.deformable_ps_roi_pool(x, rois, value, 2), offsets, grad)
-    np.testing.assert_allclose(pooling.deformable_ps_roi_pool_backward(grad, x, rois, offsets, 2)[1], expected, 1e-5, 1e-6)
+    np.testing.assert_allclose(
+        pooling.deformable_ps_roi_pool_backward(grad, x, rois, offsets, 2)[1], expected, 1e-5, 1e-6
+    )
 
 
 def test_probabilistic_gradients():

@@ -31,7 +31,9 @@ def test_every_official_case(official_cases):
         evaluator = ReferenceEvaluator(case.model, new_ops=OPS)
         assert type(evaluator.rt_nodes_[0]) in OPS
         for inputs, outputs in case.data_sets:
-            for actual, expected in zip(evaluator.run(None, dict(zip(evaluator.input_names, inputs, strict=True))), outputs, strict=True):
+            for actual, expected in zip(
+                evaluator.run(None, dict(zip(evaluator.input_names, inputs, strict=True))), outputs, strict=True
+            ):
                 assert actual.dtype == expected.dtype
                 np.testing.assert_allclose(actual, expected, case.rtol, max(case.atol, 1e-6), err_msg=case.name)
 
@@ -55,7 +57,9 @@ def test_roi_align_follows_its_opset(opset, aligned):
 
 
 def test_operators_without_official_cases():
-    np.testing.assert_allclose(run("GlobalLpPool", [X], p=3)[0], (np.abs(X) ** 3).sum((2, 3), keepdims=True) ** (1 / 3), 1e-5)
+    np.testing.assert_allclose(
+        run("GlobalLpPool", [X], p=3)[0], (np.abs(X) ** 3).sum((2, 3), keepdims=True) ** (1 / 3), 1e-5
+    )
     np.testing.assert_allclose(run("GlobalLpPool", [X])[0], np.linalg.norm(X, axis=(2, 3), keepdims=True), 1e-5)
     (y,) = run("MaxRoiPool", [X, np.float32([[1, 0, 0, 7, 5]])], pooled_shape=[1, 1])
     np.testing.assert_array_equal(y, X[1:].max((2, 3), keepdims=True))

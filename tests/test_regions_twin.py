@@ -21,30 +21,50 @@ class Scene:
 
     def __init__(self, seed, groups=(1, 1), size=None):
         self.rng = rng = np.random.default_rng(seed)
-        self.layout, self.dtype = str(rng.choice(LAYOUTS)), [*FLOATS, FLOATS[0], FLOATS[0], np.dtype("u1")][rng.integers(7)]
+        self.layout, self.dtype = (
+            str(rng.choice(LAYOUTS)),
+            [*FLOATS, FLOATS[0], FLOATS[0], np.dtype("u1")][rng.integers(7)],
+        )
         self.real = np.float64 if self.dtype == np.float64 else np.float32
         self.size = size or tuple(rng.integers(1, 5, 2).tolist())
         self.channels = int(rng.choice([1, 2, 3, 8, 9, 12] + [37, 70] * (groups == (1, 1))))
         shape = (rng.integers(1, 4), self.channels * groups[0] * groups[1], *rng.integers(1, rng.choice([6, 40]), 2))
-        self.x = (rng.integers(0, 256, shape) if self.dtype.kind == "u" else rng.standard_normal(shape)).astype(self.dtype)
+        self.x = (rng.integers(0, 256, shape) if self.dtype.kind == "u" else rng.standard_normal(shape)).astype(
+            self.dtype
+        )
         self.scale, count = float(rng.choice([1, 0.5, 1 / 16, 0.3])), int(rng.integers(0, 9))
-        boxes = rng.random((count, 4)) * rng.choice([1, 1, 1.5, 6], (count, 1)) - rng.choice([0, 0, 0.25, 2], (count, 1))
+        boxes = rng.random((count, 4)) * rng.choice([1, 1, 1.5, 6], (count, 1)) - rng.choice(
+            [0, 0, 0.25, 2], (count, 1)
+        )
         ordered = np.sort(boxes.reshape(-1, 2, 2), 1).reshape(-1, 4)
         self.unit_boxes = np.where(rng.random((count, 1)) < 0.75, ordered, boxes)
         boxes = self.unit_boxes * np.tile(shape[:1:-1], 2) / self.scale
         boxes = np.where(rng.random((count, 1)) < 0.25, boxes.round(), boxes)
         boxes[:, 2:] = np.where(rng.random((count, 1)) < 0.1, boxes[:, :2], boxes[:, 2:])
         self.rois = np.column_stack([rng.integers(-(rng.random() < 0.3).real, shape[0], count), boxes])
-        self.grad = rng.standard_normal((count, self.channels, *self.size)).astype(self.dtype if self.dtype in FLOATS else np.float32)
+        self.grad = rng.standard_normal((count, self.channels, *self.size)).astype(
+            self.dtype if self.dtype in FLOATS else np.float32
+        )
 
     def check(self, name, arguments, options, samples_of, **reduction):
         y, winners, dx = twin.pool(self.x, self.rois, self.size, samples_of, grad=self.grad, **reduction)
-        x, grad, options = to_layout(self.x, self.layout), to_layout(self.grad, self.layout), options | {"layout": self.layout}
+        x, grad, options = (
+            to_layout(self.x, self.layout),
+            to_layout(self.grad, self.layout),
+            options | {"layout": self.layout},
+        )
         scale = np.abs(self.x.astype(float)).max()
         assert_close(from_layout(getattr(pooling, name)(x, *arguments, **options), self.layout), y, scale)
         actual = getattr(pooling, f"{name}_backward")(grad, x, *arguments, **options)
-        if self.dtype in FLOATS[:2] or reduction.get("reducer", "avg") in ("avg", "cell"):  # rounding breaks weighted ties
-            assert_close(from_layout(actual[0] if isinstance(actual, tuple) else actual, self.layout), dx, max(np.abs(dx).max(), 1))
+        if self.dtype in FLOATS[:2] or reduction.get("reducer", "avg") in (
+            "avg",
+            "cell",
+        ):  # rounding breaks weighted ties
+            assert_close(
+                from_layout(actual[0] if isinstance(actual, tuple) else actual, self.layout),
+                dx,
+                max(np.abs(dx).max(), 1),
+            )
         return winners, dx
 
     def separable(self, bins, **options):
@@ -52,10 +72,21 @@ class Scene:
 
 
 @few
-@given(seeds, st.sampled_from([0, 0, 1, 2, 3, 20]), st.booleans(), st.booleans(), st.sampled_from(["avg", "avg", "max", "onnx_max"]))
+@given(
+    seeds,
+    st.sampled_from([0, 0, 1, 2, 3, 20]),
+    st.booleans(),
+    st.booleans(),
+    st.sampled_from(["avg", "avg", "max", "onnx_max"]),
+)
 def test_roi_align(seed, ratio, aligned, end_inclusive, mode):
     scene = Scene(seed)
-    options = {"spatial_scale": scene.scale, "sampling_ratio": ratio, "aligned": aligned, "end_inclusive": end_inclusive}
+    options = {
+        "spatial_scale": scene.scale,
+        "sampling_ratio": ratio,
+        "aligned": aligned,
+        "end_inclusive": end_inclusive,
+    }
     samples = scene.separable(twin.align_bins, **options)
     scene.check("roi_align", (scene.rois, scene.size), options | {"mode": mode}, samples, reducer=mode)
 
@@ -65,7 +96,9 @@ def test_roi_align(seed, ratio, aligned, end_inclusive, mode):
 def test_roi_pool(seed):
     scene = Scene(seed)
     arguments = scene.rois, scene.size, scene.scale
-    winners, dx = scene.check("roi_pool", arguments, {}, scene.separable(twin.pool_bins, spatial_scale=scene.scale), reducer="cell")
+    winners, dx = scene.check(
+        "roi_pool", arguments, {}, scene.separable(twin.pool_bins, spatial_scale=scene.scale), reducer="cell"
+    )
     x, grad = to_layout(scene.x, scene.layout), to_layout(scene.grad, scene.layout)
     y, indices = pooling.roi_pool(x, *arguments, layout=scene.layout, return_indices=True)
     assert_same(y, pooling.roi_pool(x, *arguments, layout=scene.layout))
@@ -101,7 +134,11 @@ def test_deformable(seed, group, samples, classes, parts):
     @cache
     def samples_of_class(k, kind, i, j):
         _, x1, y1, x2, y2 = scene.rois[k]
-        dx, dy = offsets[k, 2 * kind : 2 * kind + 2, i * parts // scene.size[0], j * parts // scene.size[1]] if classes else (0, 0)
+        dx, dy = (
+            offsets[k, 2 * kind : 2 * kind + 2, i * parts // scene.size[0], j * parts // scene.size[1]]
+            if classes
+            else (0, 0)
+        )
         return (
             twin.deformed_bin(y1, y2, scene.x.shape[2], scene.size[0], scene.real, i, dy, **options),
             twin.deformed_bin(x1, x2, scene.x.shape[3], scene.size[1], scene.real, j, dx, **options),
@@ -136,7 +173,9 @@ def test_multiscale_is_roi_align_on_each_level(seed, mode, end_inclusive):
     options = {"mode": mode, "end_inclusive": end_inclusive, "layout": scene.layout}
     finest = 3.3 / scene.scale
     y = pooling.multiscale_roi_align(features, scene.rois, scene.size, scales, finest_scale=finest, **options)
-    dx = pooling.multiscale_roi_align_backward(grad, features, scene.rois, scene.size, scales, finest_scale=finest, **options)
+    dx = pooling.multiscale_roi_align_backward(
+        grad, features, scene.rois, scene.size, scales, finest_scale=finest, **options
+    )
     areas = (scene.rois[:, 3:] - scene.rois[:, 1:3] + end_inclusive).prod(1)
     chosen, expected = np.floor(np.log2(np.sqrt(areas.clip(0)) / finest + 1e-6)).clip(0, 2), 0
     for level, x in enumerate(features):

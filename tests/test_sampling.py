@@ -32,7 +32,10 @@ def test_stochastic_frequencies_and_independence(layout):
 
 def test_a_seed_gives_the_same_draws_in_every_layout():
     x = np.random.default_rng(0).random((3, 9, 12, 13), np.float32)
-    results = [from_layout(pooling.stochastic_pool(to_layout(x, layout), 3, 2, layout=layout, rng=7), layout) for layout in LAYOUTS]
+    results = [
+        from_layout(pooling.stochastic_pool(to_layout(x, layout), 3, 2, layout=layout, rng=7), layout)
+        for layout in LAYOUTS
+    ]
     np.testing.assert_array_equal(results, [results[0]] * 3)
 
 
@@ -62,11 +65,16 @@ def test_pylearn2_weighted_is_the_ratio_of_moments(size):
 def test_probabilistic_twin(seed, dtype, layout):
     rng = np.random.default_rng(seed)
     rank = rng.integers(1, 4)
-    kernel, pools = rng.integers(1, 4, rank) if seed % 2 else np.full(rank, 2), rng.integers(1, [700, 22, 5][rank - 1], rank)
+    kernel, pools = (
+        rng.integers(1, 4, rank) if seed % 2 else np.full(rank, 2),
+        rng.integers(1, [700, 22, 5][rank - 1], rank),
+    )
     others = rng.permutation([rng.integers(1, 3), rng.choice([1, 3, 8, 19, 700 if pools.prod() < 20 else 2])])
     z, top_down = (rng.standard_normal((*others, *shape)) * rng.choice([1, 100]) for shape in (pools * kernel, pools))
     z, top_down = z.astype(dtype), top_down.astype(dtype)
-    results = pooling.probabilistic_max_pool(to_layout(z, layout), kernel, top_down=to_layout(top_down, layout), layout=named(layout, rank))
+    results = pooling.probabilistic_max_pool(
+        to_layout(z, layout), kernel, top_down=to_layout(top_down, layout), layout=named(layout, rank)
+    )
     for actual, expected in zip(results, probabilistic(z, kernel.tolist(), top_down.astype(float)), strict=True):
         assert_close(from_layout(actual, layout), expected, 1)
 
@@ -80,6 +88,8 @@ def test_probabilistic_samples():
 
 
 def test_probabilistic_extremes():
-    p, h = pooling.probabilistic_max_pool([np.inf, 0, -np.inf, -np.inf, np.nan, 0, 5, 5], 2, top_down=[0, 0, 0, -np.inf], layout="L")
+    p, h = pooling.probabilistic_max_pool(
+        [np.inf, 0, -np.inf, -np.inf, np.nan, 0, 5, 5], 2, top_down=[0, 0, 0, -np.inf], layout="L"
+    )
     np.testing.assert_array_equal(p, [1, 0, np.nan, 0])
     np.testing.assert_array_equal(h, [1, 0, 0, 0, np.nan, np.nan, 0, 0])

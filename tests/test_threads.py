@@ -22,7 +22,9 @@ needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
 
 def run_python(program, **environment):
     inherited = {key: value for key, value in os.environ.items() if key != "OMP_NUM_THREADS"}
-    done = subprocess.run([sys.executable, "-P", "-c", program], env=inherited | environment, capture_output=True, text=True, timeout=120)
+    done = subprocess.run(
+        [sys.executable, "-P", "-c", program], env=inherited | environment, capture_output=True, text=True, timeout=120
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 

@@ -53,7 +53,9 @@ def test_pytorchs_own_samples(operator_samples, name, dtype):
     samples = list(operator_samples[name].sample_inputs("cpu", dtype))
     assert samples
     for sample in samples:
-        assert_same_both_ways(getattr(ours, name), getattr(torch.nn.functional, name), sample.input, *sample.args, **sample.kwargs)
+        assert_same_both_ways(
+            getattr(ours, name), getattr(torch.nn.functional, name), sample.input, *sample.args, **sample.kwargs
+        )
 
 
 @pytest.mark.parametrize("name", WINDOWS)
@@ -73,10 +75,16 @@ def test_random_windows(seed, kind, dtype):
     x = torch.randn(2, rng.choice([1, 3, 17]), *rng.integers(7, 40, 2), dtype=dtype)
     x = x.contiguous(memory_format=torch.channels_last) if rng.random() < 0.5 else x
     arguments = kernel.tolist(), rng.integers(1, 5, 2).tolist(), rng.integers(0, kernel // 2 + 1).tolist()
-    options = {"ceil_mode": bool(rng.integers(2)), "return_indices" if kind == "max" else "count_include_pad": bool(rng.integers(2))}
+    options = {
+        "ceil_mode": bool(rng.integers(2)),
+        "return_indices" if kind == "max" else "count_include_pad": bool(rng.integers(2)),
+    }
     function, reference = getattr(ours, f"{kind}_pool2d"), getattr(torch.nn.functional, f"{kind}_pool2d")
     assert_same_both_ways(function, reference, x, *arguments, **options)
-    assert first(function(x, *arguments, **options)).is_contiguous() == first(reference(x, *arguments, **options)).is_contiguous()
+    assert (
+        first(function(x, *arguments, **options)).is_contiguous()
+        == first(reference(x, *arguments, **options)).is_contiguous()
+    )
 
 
 @pytest.mark.usefixtures("isa")
@@ -88,10 +96,19 @@ def test_random_boxes(seed, name):
     x = torch.randn(2, size * size * rng.choice([1, 9]), *rng.integers(5, 30, 2))
     # torchvision's ps_roi_pool clips differently in its two directions, so only boxes well inside have a true gradient.
     inside = name == "ps_roi_pool" and seed % 2 == 0
-    corners = torch.rand(2, 5, 2, 2).sort(2)[0].flatten(2) * (4 if inside else 70) + torch.tensor([0, 0, 1, 1]) - 10 * (not inside)
-    arguments = {"roi_align": (int(rng.integers(-1, 4)), bool(rng.integers(2))), "ps_roi_align": (int(rng.integers(-1, 4)),)}.get(name, ())
+    corners = (
+        torch.rand(2, 5, 2, 2).sort(2)[0].flatten(2) * (4 if inside else 70)
+        + torch.tensor([0, 0, 1, 1])
+        - 10 * (not inside)
+    )
+    arguments = {
+        "roi_align": (int(rng.integers(-1, 4)), bool(rng.integers(2))),
+        "ps_roi_align": (int(rng.integers(-1, 4)),),
+    }.get(name, ())
     function, reference = getattr(ours, name), getattr(torchvision.ops, name)
-    assert_same_both_ways(function, reference, x, list(corners), size, 0.5, *arguments, backward=inside or name != "ps_roi_pool")
+    assert_same_both_ways(
+        function, reference, x, list(corners), size, 0.5, *arguments, backward=inside or name != "ps_roi_pool"
+    )
 
 
 CALLS = {
@@ -109,7 +126,9 @@ CALLS = {
     "stochastic": lambda x: ours.stochastic_pool(x, 2, 1, ((1, 0), 0), rng=3),
     "probabilistic": lambda x: ours.probabilistic_max_pool(x, 2, top_down=x[..., ::2, ::2].sin(), rng=1),
     "deformable": lambda x: ours.deformable_ps_roi_pool(x, ROIS, x.flatten()[:24].reshape(3, 2, 2, 2), 2, group_size=2),
-    "crop": lambda x: ours.crop_and_resize(x, x.flatten()[:12].reshape(3, 4) / 2.1, ROIS[:, 0].long(), 3, layout="NCHW"),
+    "crop": lambda x: ours.crop_and_resize(
+        x, x.flatten()[:12].reshape(3, 4) / 2.1, ROIS[:, 0].long(), 3, layout="NCHW"
+    ),
 }
 
 
@@ -131,7 +150,9 @@ def test_opcheck(name, memory_format, monkeypatch):
     operator, calls = _operators.forward_op, []
     monkeypatch.setattr(_operators, "forward_op", lambda *arguments: calls.append(arguments) or operator(*arguments))
     CALLS[name](features(memory_format))
-    arguments = [each.detach().requires_grad_(each.requires_grad) if torch.is_tensor(each) else each for each in calls[0]]
+    arguments = [
+        each.detach().requires_grad_(each.requires_grad) if torch.is_tensor(each) else each for each in calls[0]
+    ]
     assert set(torch.library.opcheck(operator, tuple(arguments)).values()) == {"SUCCESS"}
 
 
@@ -144,7 +165,9 @@ def test_compiles_without_graph_breaks(name):
 
 
 def test_inductor_with_changing_shapes():
-    model = torch.nn.Sequential(torch.nn.MaxPool2d(3, 2, 1, ceil_mode=True), torch.nn.ReLU(), torch.nn.AdaptiveAvgPool2d(2))
+    model = torch.nn.Sequential(
+        torch.nn.MaxPool2d(3, 2, 1, ceil_mode=True), torch.nn.ReLU(), torch.nn.AdaptiveAvgPool2d(2)
+    )
     compiled = torch.compile(ours.accelerate(copy.deepcopy(model)), fullgraph=True, dynamic=True)
     for size in (9, 12, 15):
         x = torch.randn(2, 3, size, size + 4)
@@ -208,15 +231,29 @@ def test_an_accelerated_classifier_is_the_same_model():
 
 @pytest.mark.parametrize("trains", [False, True])
 def test_accelerated_roi_modules(trains):
-    ops, maps = torchvision.ops, {str(level): torch.randn(2, 4, 64 >> level, 64 >> level, requires_grad=trains) for level in range(3)}
+    ops, maps = (
+        torchvision.ops,
+        {str(level): torch.randn(2, 4, 64 >> level, 64 >> level, requires_grad=trains) for level in range(3)},
+    )
     boxes = list(torch.rand(2, 30, 2, 2).sort(2)[0].flatten(2) * 256)
-    for module in [ops.RoIPool(2, 0.25), ops.RoIAlign(2, 0.25, 2), ops.PSRoIAlign(2, 0.25, 2), ops.MultiScaleRoIAlign(list(maps), 3, 2)]:
+    for module in [
+        ops.RoIPool(2, 0.25),
+        ops.RoIAlign(2, 0.25, 2),
+        ops.PSRoIAlign(2, 0.25, 2),
+        ops.MultiScaleRoIAlign(list(maps), 3, 2),
+    ]:
         fast = pickle.loads(pickle.dumps(ours.accelerate(copy.deepcopy(module))))
         assert type(fast) is not type(module)
-        arguments = (maps, boxes, [(256, 256)] * 2) if isinstance(module, ops.MultiScaleRoIAlign) else (maps["0"], boxes)
+        arguments = (
+            (maps, boxes, [(256, 256)] * 2) if isinstance(module, ops.MultiScaleRoIAlign) else (maps["0"], boxes)
+        )
         assert_close(fast(*arguments), module(*arguments), rtol=1e-4, atol=1e-4)
         if trains:
-            assert_close(*(torch.autograd.grad(each(*arguments).sum(), maps["0"]) for each in (fast, module)), rtol=1e-4, atol=1e-4)
+            assert_close(
+                *(torch.autograd.grad(each(*arguments).sum(), maps["0"]) for each in (fast, module)),
+                rtol=1e-4,
+                atol=1e-4,
+            )
 
 
 def pooled_batch(batch):

@@ -54,7 +54,10 @@ def test_inputs(name, view):
     if name in LOCATING:
         indices = forward(name, x.round(), return_indices=True)[1]
         assert_same(forward(name, hold(x.round()), return_indices=True)[1], indices)
-        assert_same(backward(name, hold(y), SHAPE if name != "stochastic_pool" else x, indices=hold(indices)), backward(name, y, x, indices=indices))
+        assert_same(
+            backward(name, hold(y), SHAPE if name != "stochastic_pool" else x, indices=hold(indices)),
+            backward(name, y, x, indices=indices),
+        )
 
 
 @pytest.mark.parametrize("view", WRITEABLE_VIEWS)
@@ -106,8 +109,22 @@ def test_lists_broadcasts_and_files(name, tmp_path):
 def test_every_type(name, dtype):
     x = sample_input(dtype)
     y, expected = first(forward(name, x)), first(forward(name, x.astype(np.float64)))
-    keeps_type = dtype.kind not in "biu" or name in ("max_pool", "min_pool", "adaptive_max_pool", "global_max_pool", "max_unpool")
-    wanted = dtype if keeps_type else x.sum().dtype if name == "sum_pool" else np.float32 if dtype.itemsize < 4 else np.float64
+    keeps_type = dtype.kind not in "biu" or name in (
+        "max_pool",
+        "min_pool",
+        "adaptive_max_pool",
+        "global_max_pool",
+        "max_unpool",
+    )
+    wanted = (
+        dtype
+        if keeps_type
+        else x.sum().dtype
+        if name == "sum_pool"
+        else np.float32
+        if dtype.itemsize < 4
+        else np.float64
+    )
     assert y.dtype == wanted
     assert_close(y.astype(np.float32) if y.dtype.kind in "biu" or y.itemsize == 8 else y, expected)
     grad = np.ones(y.shape, np.float32 if dtype.kind in "biu" else dtype)

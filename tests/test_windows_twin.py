@@ -96,7 +96,9 @@ def test_weighted(case, dtype, magnitude):
     assert_close(case.call("weighted_pool", x), y, 0)
     grad = case.random(dtype, y.shape)
     terms = slopes * grad.astype(float)[..., None]
-    assert_close(case.call("weighted_pool_backward", grad, x), windows.spread(terms), windows.spread(np.abs(terms)).max())
+    assert_close(
+        case.call("weighted_pool_backward", grad, x), windows.spread(terms), windows.spread(np.abs(terms)).max()
+    )
 
 
 @given(cases(("",), masks=False), floats)

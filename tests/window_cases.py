@@ -72,12 +72,19 @@ class Case:
             return rng.random(shape) < 0.5
         if dtype.kind in "iu":
             limits = np.iinfo(dtype)
-            return rng.choice(np.append(rng.integers(limits.min, limits.max, 40, dtype), np.array([limits.min, limits.max], dtype)), shape)
+            return rng.choice(
+                np.append(rng.integers(limits.min, limits.max, 40, dtype), np.array([limits.min, limits.max], dtype)),
+                shape,
+            )
         x = rng.standard_normal(shape)
         if self.seed % 2:
             x = np.round(x * 2) + 0.0
         if specials and self.seed % 3 == 0:
-            x = np.where(rng.random(shape) < rng.choice([0.003, 0.1, 0.9]), rng.choice([np.nan, np.inf, -np.inf, -np.inf], shape), x)
+            x = np.where(
+                rng.random(shape) < rng.choice([0.003, 0.1, 0.9]),
+                rng.choice([np.nan, np.inf, -np.inf, -np.inf], shape),
+                x,
+            )
         return x.astype(dtype)
 
 
@@ -85,9 +92,15 @@ def _sliding_geometry(rng, lengths):
     rank = len(lengths)
     largest = rng.choice([3, 3, 5, 16, 40, 300])
     kernel = [int(rng.integers(1, min(largest, length + 3) + 1)) for length in lengths]
-    stride = [[1] * rank, [2] * rank, kernel, rng.integers(1, 5, rank).tolist(), rng.integers(1, 13, rank).tolist()][rng.integers(5)]
+    stride = [[1] * rank, [2] * rank, kernel, rng.integers(1, 5, rank).tolist(), rng.integers(1, 13, rank).tolist()][
+        rng.integers(5)
+    ]
     padding = [
-        0, [k // 2 for k in kernel], [rng.integers(0, k + 2, 2).tolist() for k in kernel], "same", "same_lower",
+        0,
+        [k // 2 for k in kernel],
+        [rng.integers(0, k + 2, 2).tolist() for k in kernel],
+        "same",
+        "same_lower",
     ][rng.choice(5, p=[0.3, 0.3, 0.2, 0.1, 0.1])]
     convention = "valid" if isinstance(padding, str) else str(rng.choice(["valid", "full", "caffe", "ceil"]))
     dilation = rng.integers(1, rng.choice([4, 12]), rank).tolist() if rng.random() < 0.25 else 1
@@ -109,7 +122,12 @@ def cases(draw, families=("", "", "", "adaptive_", "global_"), masks=True):
     elif family == "adaptive_":
         geometry = {"output_size": [int(rng.integers(1, rng.choice([4, 2 * length + 2]))) for length in lengths]}
     validity = str(rng.choice(["", "", "", "mask", "nodata", "mask nodata"])) if masks else ""
-    case = Case((*rng.permutation(others).tolist(), *lengths), str(rng.choice(LAYOUTS)), family, geometry, validity, seed)
+    case = Case(
+        (*rng.permutation(others).tolist(), *lengths), str(rng.choice(LAYOUTS)), family, geometry, validity, seed
+    )
     axes = case.axes
-    assume(axes is not None and math.prod(others) * max(math.prod(lengths), math.prod(cells.size for cells, _ in axes)) < 1_500_000)
+    assume(
+        axes is not None
+        and math.prod(others) * max(math.prod(lengths), math.prod(cells.size for cells, _ in axes)) < 1_500_000
+    )
     return case

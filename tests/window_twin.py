@@ -15,10 +15,16 @@ def sliding_cells(lengths, kernel_size, stride=None, padding=0, dilation=1, conv
     rank = len(lengths)
     kernels, pads = each(kernel_size, rank), each(padding, rank)
     axes = []
-    for length, k, s, d, pad in zip(lengths, kernels, each(stride or kernels, rank), each(dilation, rank), pads, strict=True):
+    for length, k, s, d, pad in zip(
+        lengths, kernels, each(stride or kernels, rank), each(dilation, rank), pads, strict=True
+    ):
         span = (k - 1) * d + 1
         needed = max((math.ceil(length / s) - 1) * s + span - length, 0)
-        named = {"valid": (0, 0), "same": (needed // 2, math.ceil(needed / 2)), "same_lower": (math.ceil(needed / 2), needed // 2)}
+        named = {
+            "valid": (0, 0),
+            "same": (needed // 2, math.ceil(needed / 2)),
+            "same_lower": (math.ceil(needed / 2), needed // 2),
+        }
         before, after = named[pad] if isinstance(pad, str) else each(pad, 2)
         count = (math.floor if convention == "valid" else math.ceil)(Fraction(length + before + after - span, s)) + 1
         drops = convention == "ceil" or (convention == "caffe" and any(any(each(p, 2)) for p in pads))

@@ -78,9 +78,22 @@ LARGE_WINDOWS = [
 
 TYPES = [
     window("uint8 RGB", "avg_pool", (1, 3, 1080, 1920), 2, 2, 0, {"dtype": "uint8"}, dtype="uint8", layouts=("NHWC",)),
-    window("uint16 volume", "avg_pool", (1, 1, 512, 512, 64), 2, 2, 0, {"dtype": "uint16"}, dtype="uint16", layouts=("F",)),
+    window(
+        "uint16 volume", "avg_pool", (1, 1, 512, 512, 64), 2, 2, 0, {"dtype": "uint16"}, dtype="uint16", layouts=("F",)
+    ),
     Workload("masked token mean", "global_avg_pool", (32, 384, 256), values="tokens", layouts=("NHWC",)),
-    window("depth map", "avg_pool", (1, 1, 720, 1280), 2, 2, 0, {"nodata": 0}, dtype="uint16", values="holes", layouts=PLANAR),
+    window(
+        "depth map",
+        "avg_pool",
+        (1, 1, 720, 1280),
+        2,
+        2,
+        0,
+        {"nodata": 0},
+        dtype="uint16",
+        values="holes",
+        layouts=PLANAR,
+    ),
     *[
         window(f"ResNet stem, {dtype}", "max_pool", STEM, 3, 2, 1, dtype=dtype, layouts=TWO_LAYOUTS)
         for dtype in ("float16", "bfloat16", "uint8")

@@ -11,12 +11,17 @@ import pooling
 from .catalogue import GROUPS, NETWORKS, TRAINING, TYPES
 from .workload import Problem
 
-ROWS = {f"{workload.name} [{layout}]": (workload, layout) for group in GROUPS.values() for workload in group for layout in workload.layouts}
+ROWS = {
+    f"{workload.name} [{layout}]": (workload, layout)
+    for group in GROUPS.values()
+    for workload in group
+    for layout in workload.layouts
+}
 
 
 @lru_cache(maxsize=1)
 def problem(row):
-    """asv repeats `setup` before every sample."""
+    """Asv repeats `setup` before every sample."""
     return Problem(*ROWS[row])
 
 
@@ -54,7 +59,10 @@ class Overhead:
 
 
 class Memory:
-    params = ([f"{each.name} [{each.layouts[0]}]" for each in [NETWORKS[0], NETWORKS[5], *TRAINING[:4], *TYPES[:5]]], [1, 10])
+    params = (
+        [f"{each.name} [{each.layouts[0]}]" for each in [NETWORKS[0], NETWORKS[5], *TRAINING[:4], *TYPES[:5]]],
+        [1, 10],
+    )
     param_names = ("workload", "times the batch")
 
     def setup(self, row, factor):

@@ -100,13 +100,21 @@ class Problem:
         if not self.workload.is_backward:
             return partial(forward, return_indices=True) if direction == "indices" else forward
         results = forward()
-        grads = [random_values(self.rng, y.shape, y.dtype) for y in (results if isinstance(results, tuple) else [results])]
+        grads = [
+            random_values(self.rng, y.shape, y.dtype) for y in (results if isinstance(results, tuple) else [results])
+        ]
         self.grad, keywords = grads[0], {key: value for key, value in keywords.items() if key != "rng"}
-        reads_x = direction == "search" or any(name in operator for name in ("lp_", "weighted", "probab", "deform", "crop"))
+        reads_x = direction == "search" or any(
+            name in operator for name in ("lp_", "weighted", "probab", "deform", "crop")
+        )
         self.inputs = grads + self.inputs * reads_x
         if operator == "max_unpool":
             self.inputs.append(arguments[1])
-        elif direction == "backward" and operator.endswith(SELECTING) and not operator.startswith(("ps_", "deform", "prob")):
+        elif (
+            direction == "backward"
+            and operator.endswith(SELECTING)
+            and not operator.startswith(("ps_", "deform", "prob"))
+        ):
             keywords["indices"] = forward(return_indices=True)[1]
             self.inputs.append(keywords["indices"])
         return partial(getattr(pooling, f"{operator}_backward"), *grads, *arguments, **keywords)

@@ -11,9 +11,13 @@ import torchvision
 
 import pooling
 
-backbone = timm.create_model("hf_hub:timm/resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=(1, 2, 3, 4))
+backbone = timm.create_model(
+    "hf_hub:timm/resnet18.a1_in1k", pretrained=True, features_only=True, out_indices=(1, 2, 3, 4)
+)
 image = torchvision.transforms.functional.to_tensor(skimage.data.astronaut())
-image = torchvision.transforms.functional.normalize(image, backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"])
+image = torchvision.transforms.functional.normalize(
+    image, backbone.pretrained_cfg["mean"], backbone.pretrained_cfg["std"]
+)
 with torch.no_grad():
     stages = backbone.eval()(image[None])
     # A detector's neck gives all levels the same channels; an untrained one will do here.
@@ -21,7 +25,12 @@ with torch.no_grad():
     pyramid = list(neck(dict(zip("0123", stages, strict=True))).values())
 
 scales = [1 / stride for stride in backbone.feature_info.reduction()]
-boxes = {"face": [175, 65, 270, 175], "shuttle": [355, 0, 470, 285], "astronaut": [20, 15, 365, 510], "scene": [0, 0, 512, 512]}
+boxes = {
+    "face": [175, 65, 270, 175],
+    "shuttle": [355, 0, 470, 285],
+    "astronaut": [20, 15, 365, 510],
+    "scene": [0, 0, 512, 512],
+}
 features = pooling.multiscale_roi_align([level.numpy() for level in pyramid], list(boxes.values()), 7, scales)
 
 for (name, box), ours in zip(boxes.items(), features, strict=True):

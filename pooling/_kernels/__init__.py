@@ -11,7 +11,9 @@ from pooling._runtime import CPU_HAS_AVX2
 AVAILABLE = ("baseline", "avx2") if CPU_HAS_AVX2 else ("baseline",)
 instruction_set = os.environ.get("POOLING_ISA") or AVAILABLE[-1]
 if instruction_set not in AVAILABLE:
-    raise ImportError(f"POOLING_ISA={instruction_set!r} is not available on this CPU; use one of {AVAILABLE} or unset it")
+    raise ImportError(
+        f"POOLING_ISA={instruction_set!r} is not available on this CPU; use one of {AVAILABLE} or unset it"
+    )
 
 
 @cache

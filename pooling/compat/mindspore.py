@@ -36,12 +36,14 @@ class ROIAlign:
     ) -> None:
         end_inclusive = integer("roi_end_mode", roi_end_mode, 0, 1)
         self._scale = scale("spatial_scale", spatial_scale)
-        self._settings = align_settings((pooled_height, pooled_width), sample_num, False, end_inclusive)._replace(rounds_down=True)
+        self._settings = align_settings((pooled_height, pooled_width), sample_num, False, end_inclusive)._replace(
+            rounds_down=True
+        )
 
     def __call__(self, features: ArrayLike, rois: ArrayLike) -> Array:
         """Pool NCHW `features` in ``(K, 5)`` `rois`."""
         maps = Maps([features], "NCHW", [self._scale])
-        return forward(self._settings, maps, Boxes(box_rows(rois, maps.images)), None)  # type: ignore[no-any-return]
+        return forward(self._settings, maps, Boxes(box_rows(rois, maps.images)), None)
 
 
 class CropAndResize:

@@ -68,7 +68,7 @@ def Pooling(
         options["p"] = p_value
     operator = getattr(pooling, f"{pool_type}_pool")
     if flag("global_pool", global_pool):
-        return operator(x, lengths, **options)  # type: ignore[no-any-return]
+        return operator(x, lengths, **options)
     kernels = per_axis("kernel", frozen("kernel", kernel), rank)
     strides = per_axis("stride", _or_default(frozen("stride", stride), 1), rank)
     padding = _or_default(frozen("pad", pad), 0)
@@ -84,7 +84,7 @@ def Pooling(
         options["convention"] = pooling_convention
     if pool_type == "avg":
         options["count_include_pad"] = count_include_pad
-    return operator(x, kernels, strides, padding, **options)  # type: ignore[no-any-return]
+    return operator(x, kernels, strides, padding, **options)
 
 
 def _or_default(sizes: Any, default: int) -> Any:
@@ -127,7 +127,9 @@ def ROIAlign(
 def _with_channels(data: ArrayLike, output_dim: int, group_size: int) -> Array:
     x, needed = as_array("data", data), integer("output_dim", output_dim, 1) * integer("group_size", group_size, 1) ** 2
     if x.ndim == 4 and x.shape[1] != needed:
-        raise ValueError(f"data has {x.shape[1]} channels, but output_dim={output_dim} and group_size={group_size} need {needed}")
+        raise ValueError(
+            f"data has {x.shape[1]} channels, but output_dim={output_dim} and group_size={group_size} need {needed}"
+        )
     return x
 
 
@@ -143,7 +145,9 @@ def PSROIPooling(
     array([[[[1.5]]]])
     """
     groups = group_size or pooled_size
-    return pooling.ps_roi_pool(_with_channels(data, output_dim, groups), rois, pooled_size, spatial_scale, group_size=groups)
+    return pooling.ps_roi_pool(
+        _with_channels(data, output_dim, groups), rois, pooled_size, spatial_scale, group_size=groups
+    )
 
 
 def DeformablePSROIPooling(
@@ -174,7 +178,9 @@ def DeformablePSROIPooling(
     if not flag("no_trans", no_trans):
         offsets, parts = as_array("trans", trans), part_size or pooled_size
         if offsets.shape[2:] != (parts, parts):
-            raise ValueError(f"trans has shape {offsets.shape}, but must end in ({parts}, {parts}); or pass no_trans=True")
+            raise ValueError(
+                f"trans has shape {offsets.shape}, but must end in ({parts}, {parts}); or pass no_trans=True"
+            )
     return pooling.deformable_ps_roi_pool(
         _with_channels(data, output_dim, group_size),
         rois,

@@ -44,7 +44,12 @@ def roi_pool(
     """
     x, boxes = as_array("input", input), corners("rois", rois)
     counts = np.array([len(boxes)]) if rois_num is None else as_array("rois_num", rois_num)
-    if counts.dtype.kind not in "iu" or counts.shape != x.shape[:1] or (counts < 0).any() or sum(counts.tolist()) != len(boxes):
+    if (
+        counts.dtype.kind not in "iu"
+        or counts.shape != x.shape[:1]
+        or (counts < 0).any()
+        or sum(counts.tolist()) != len(boxes)
+    ):
         raise ValueError(
             f"rois_num is {rois_num!r}; give one count for each image of input, which has shape {x.shape}, "
             f"adding up to the {len(boxes)} boxes"

@@ -24,7 +24,9 @@ def _c01b(operator: Any, c01b: ArrayLike, pool_shape: Sizes, pool_stride: Sizes,
         raise ValueError(f"c01b has shape {x.shape}, but must be (channels, rows, columns, batch)")
     start = integer("start", start, -LARGEST_SIZE, min(x.shape[1:3]) - 1)
     skipped, padding = max(start, 0), [(max(-start, 0), 0)] * 2
-    pooled: Array = operator(x[:, skipped:, skipped:], pool_shape, pool_stride, padding, convention="full", layout="c01b", **options)
+    pooled: Array = operator(
+        x[:, skipped:, skipped:], pool_shape, pool_stride, padding, convention="full", layout="c01b", **options
+    )
     return pooled
 
 
@@ -35,7 +37,9 @@ def _bc01(bc01: ArrayLike, image_shape: Sizes) -> Array:
     return x
 
 
-def max_pool_c01b(c01b: ArrayLike, pool_shape: Sizes, pool_stride: Sizes, image_shape: Any = None, start: int = 0) -> Array:
+def max_pool_c01b(
+    c01b: ArrayLike, pool_shape: Sizes, pool_stride: Sizes, image_shape: Any = None, start: int = 0
+) -> Array:
     """Pool as cuda-convnet's ``max_pool_c01b`` does. :func:`pooling.max_pool_backward` gives the gradient.
 
     Parameters
@@ -69,7 +73,9 @@ def weighted_max_pool_c01b(c01b: ArrayLike, pool_shape: Sizes, pool_stride: Size
     return _c01b(pooling.weighted_pool, c01b, pool_shape, pool_stride, start)
 
 
-def stochastic_max_pool_c01b(c01b: ArrayLike, pool_shape: Sizes, pool_stride: Sizes, start: int = 0, seed: Rng = None) -> Array:
+def stochastic_max_pool_c01b(
+    c01b: ArrayLike, pool_shape: Sizes, pool_stride: Sizes, start: int = 0, seed: Rng = None
+) -> Array:
     """Draw one cell of each window, afresh unless `seed` is given. For gradients use :func:`pooling.stochastic_pool`.
 
     Examples
@@ -81,7 +87,9 @@ def stochastic_max_pool_c01b(c01b: ArrayLike, pool_shape: Sizes, pool_stride: Si
     return _c01b(pooling.stochastic_pool, c01b, pool_shape, pool_stride, start, rng=seed)
 
 
-def weighted_max_pool_bc01(bc01: ArrayLike, pool_shape: Sizes, pool_stride: Sizes, image_shape: Sizes, rng: Any = None) -> Array:
+def weighted_max_pool_bc01(
+    bc01: ArrayLike, pool_shape: Sizes, pool_stride: Sizes, image_shape: Sizes, rng: Any = None
+) -> Array:
     """Do :func:`weighted_max_pool_c01b` on (batch, channels, rows, columns); `rng` is unused, as in the original.
 
     Examples
@@ -93,7 +101,9 @@ def weighted_max_pool_bc01(bc01: ArrayLike, pool_shape: Sizes, pool_stride: Size
     return pooling.weighted_pool(_bc01(bc01, image_shape), pool_shape, pool_stride, convention="full")
 
 
-def stochastic_max_pool_bc01(bc01: ArrayLike, pool_shape: Sizes, pool_stride: Sizes, image_shape: Sizes, rng: Rng = None) -> Array:
+def stochastic_max_pool_bc01(
+    bc01: ArrayLike, pool_shape: Sizes, pool_stride: Sizes, image_shape: Sizes, rng: Rng = None
+) -> Array:
     """Do :func:`stochastic_max_pool_c01b` on (batch, channels, rows, columns).
 
     Examples

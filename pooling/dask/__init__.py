@@ -13,8 +13,16 @@ from pooling.dask._regions import roi_align  # noqa: E402
 from pooling.dask._sliding import avg_pool, lp_pool, max_pool, min_pool, sum_pool, weighted_pool  # noqa: E402
 
 __all__ = [
-    "avg_pool", "global_avg_pool", "global_lp_pool", "global_max_pool", "lp_pool", "max_pool", "min_pool", "roi_align",
-    "sum_pool", "weighted_pool",
+    "avg_pool",
+    "global_avg_pool",
+    "global_lp_pool",
+    "global_max_pool",
+    "lp_pool",
+    "max_pool",
+    "min_pool",
+    "roi_align",
+    "sum_pool",
+    "weighted_pool",
 ]
 
 

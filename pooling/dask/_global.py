@@ -10,7 +10,16 @@ import pooling
 from pooling._arrays import Array, DType
 from pooling._layout import parse_layout
 from pooling._validity import nodata_operand
-from pooling.dask._calls import Operator, Options, in_whole_plane, lazy, lazy_mask, planes_layout, serially, without_planes
+from pooling.dask._calls import (
+    Operator,
+    Options,
+    in_whole_plane,
+    lazy,
+    lazy_mask,
+    planes_layout,
+    serially,
+    without_planes,
+)
 
 
 def _partial_type(operator: Operator, dtype: DType) -> DType:
@@ -18,7 +27,9 @@ def _partial_type(operator: Operator, dtype: DType) -> DType:
     return np.dtype([("value", dtype if operator is pooling.global_max_pool else np.float64), ("tally", np.int64)])
 
 
-def _pool_chunk(operator: Operator, options: Options, spatial: range, x: Array, mask: Array | None = None, block_info: Any = None) -> Array:
+def _pool_chunk(
+    operator: Operator, options: Options, spatial: range, x: Array, mask: Array | None = None, block_info: Any = None
+) -> Array:
     plane, layout, nodata = x.shape[spatial.start : spatial.stop], options["layout"], options["nodata"]
     if operator is pooling.global_max_pool:
         value, indices = serially(operator, x, layout=layout, mask=mask, nodata=nodata, return_indices=True)
@@ -30,7 +41,9 @@ def _pool_chunk(operator: Operator, options: Options, spatial: range, x: Array, 
             mask = (x == x if hole != hole else x != hole) & (True if mask is None else mask != 0)
         tally = np.array(np.prod(plane)) if mask is None else np.count_nonzero(mask, tuple(spatial), keepdims=True)
         if operator is pooling.global_lp_pool:
-            value = serially(operator, x.astype(np.float64), layout=layout, mask=mask, p=options["p"], mean=options["mean"])
+            value = serially(
+                operator, x.astype(np.float64), layout=layout, mask=mask, p=options["p"], mean=options["mean"]
+            )
         else:
             value = serially(pooling.sum_pool, x, plane, layout=layout, mask=mask, dtype=np.float64)
     record = np.empty(value.shape, _partial_type(operator, value.dtype))
@@ -38,7 +51,9 @@ def _pool_chunk(operator: Operator, options: Options, spatial: range, x: Array, 
     return record
 
 
-def _join(operator: Operator, options: Options, axes: tuple[int, ...], dtype: DType, locates: bool, records: Array) -> Array:
+def _join(
+    operator: Operator, options: Options, axes: tuple[int, ...], dtype: DType, locates: bool, records: Array
+) -> Array:
     values, tallies, layout = records["value"], records["tally"], options["layout"]
     if operator is pooling.global_max_pool:
         best: Array = serially(operator, values, layout=layout, mask=tallies >= 0, nodata=options["nodata"])
@@ -54,7 +69,7 @@ def _join(operator: Operator, options: Options, axes: tuple[int, ...], dtype: DT
         result = serially(operator, values * shares, layout=layout, p=options["p"])
     with np.errstate(over="ignore"):
         result = (np.rint(result) if dtype.kind in "iu" else result).astype(dtype)
-    return result if options["nodata"] is None else np.where(count, result, options["nodata_element"].astype(dtype))  # type: ignore[no-any-return]
+    return result if options["nodata"] is None else np.where(count, result, options["nodata_element"].astype(dtype))
 
 
 def _build(operator: Operator, x: Any, options: Options) -> Any:
@@ -63,7 +78,9 @@ def _build(operator: Operator, x: Any, options: Options) -> Any:
     example = operator(without_planes(x, layout), **options | {"layout": planes_layout(layout)})
     examples = example if isinstance(example, tuple) else (example,)
     if operator is pooling.global_avg_pool and examples[0].dtype.kind in "iu" and x.dtype.itemsize == 8:
-        raise TypeError(f"dtype={examples[0].dtype} needs sums beyond 64 bits, which cannot be joined lazily; use float64")
+        raise TypeError(
+            f"dtype={examples[0].dtype} needs sums beyond 64 bits, which cannot be joined lazily; use float64"
+        )
     if options["nodata"] is not None:
         options["nodata_element"] = nodata_operand(options["nodata"], x.dtype)
     chunks = [(1,) * len(sizes) if axis in spatial else sizes for axis, sizes in enumerate(x.chunks)]

@@ -11,7 +11,16 @@ import pooling
 from pooling._arrays import Array
 from pooling._geometry import Axis, pads_by_number, resolve, sliding
 from pooling._layout import parse_layout
-from pooling.dask._calls import Operator, Options, in_whole_plane, lazy, lazy_mask, planes_layout, serially, without_planes
+from pooling.dask._calls import (
+    Operator,
+    Options,
+    in_whole_plane,
+    lazy,
+    lazy_mask,
+    planes_layout,
+    serially,
+    without_planes,
+)
 
 _GEOMETRY = ("kernel_size", "stride", "padding", "dilation", "convention")
 
@@ -47,8 +56,14 @@ def _one_piece_per_chunk(array: Any, spatial: range, pieces: list[list[Piece]]) 
 
 
 def _pool_block(
-    operator: Operator, options: Options, spatial: range, pieces: list[list[Piece]], whole: tuple[int, ...] | None,
-    x: Array, mask: Array | None = None, block_id: Any = None,
+    operator: Operator,
+    options: Options,
+    spatial: range,
+    pieces: list[list[Piece]],
+    whole: tuple[int, ...] | None,
+    x: Array,
+    mask: Array | None = None,
+    block_id: Any = None,
 ) -> Array:
     """Return a block's result, or its indices if the `whole` plane's shape is given."""
     own = [parts[block_id[axis]] for axis, parts in zip(spatial, pieces, strict=True)]
@@ -58,7 +73,7 @@ def _pool_block(
     result = serially(operator, x, **local)
     if whole:
         result = in_whole_plane(result[1], x.shape[spatial.start : spatial.stop], [piece.start for piece in own], whole)
-    return result[(slice(None),) * spatial.start + tuple(slice(piece.windows) for piece in own)]  # type: ignore[no-any-return]
+    return result[(slice(None),) * spatial.start + tuple(slice(piece.windows) for piece in own)]
 
 
 def _build(operator: Operator, x: Any, options: Options) -> Any:
@@ -85,7 +100,9 @@ def _build(operator: Operator, x: Any, options: Options) -> Any:
             meta=np.empty((0,) * x.ndim, each.dtype),
             token=operator.__name__,
         )
-        for each, whole in zip(example if locates else [example], [None, x.shape[spatial.start : spatial.stop]], strict=False)
+        for each, whole in zip(
+            example if locates else [example], [None, x.shape[spatial.start : spatial.stop]], strict=False
+        )
     ]
     return tuple(results) if locates else results[0]
 

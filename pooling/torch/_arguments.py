@@ -15,7 +15,12 @@ _RULES = (*CONVENTIONS, "same", "same_lower")
 
 
 def sliding_numbers(
-    kernel: Sequence[int], stride: Sequence[int], before: Sequence[int], after: Sequence[int], dilation: Sequence[int], rule: str
+    kernel: Sequence[int],
+    stride: Sequence[int],
+    before: Sequence[int],
+    after: Sequence[int],
+    dilation: Sequence[int],
+    rule: str,
 ) -> tuple[int, ...]:
     """Flatten a sliding geometry; `rule` is a convention or a named padding. `keywords` undoes this."""
     return (*kernel, *stride, *before, *after, *dilation, _RULES.index(rule))
@@ -42,7 +47,11 @@ def keywords(name: str, layout: str, numbers: Sequence[int], reals: Sequence[flo
     elif name == "probabilistic_max_pool":
         options = {"kernel_size": tuple(numbers)}
     elif name == "crop_and_resize":
-        options = {"output_size": tuple(numbers[:2]), "method": CROP_METHODS[numbers[2]], "extrapolation_value": reals[0]}
+        options = {
+            "output_size": tuple(numbers[:2]),
+            "method": CROP_METHODS[numbers[2]],
+            "extrapolation_value": reals[0],
+        }
     elif name in REGIONS:
         options = {"output_size": tuple(numbers[:2]), "spatial_scale": reals[0]}
         if name == "ps_roi_pool":
@@ -59,11 +68,16 @@ def keywords(name: str, layout: str, numbers: Sequence[int], reals: Sequence[flo
 
 
 @lru_cache(maxsize=512)
-def bound(name: str, suffix: str, layout: str, numbers: tuple[int, ...], reals: tuple[float, ...], ndim: int) -> Callable[..., Any]:
+def bound(
+    name: str, suffix: str, layout: str, numbers: tuple[int, ...], reals: tuple[float, ...], ndim: int
+) -> Callable[..., Any]:
     """Return a NumPy function, or with `suffix` its backward, that lacks only its arrays."""
     options = keywords(name, layout, numbers, reals, ndim)
     # One integer for all axes is the quickest to look up.
-    options = {key: value[0] if type(value) is tuple and {*value} == {value[0]} and type(value[0]) is int else value for key, value in options.items()}
+    options = {
+        key: value[0] if type(value) is tuple and {*value} == {value[0]} and type(value[0]) is int else value
+        for key, value in options.items()
+    }
     return partial(getattr(pooling, name + suffix), **options)
 
 

@@ -17,7 +17,9 @@ from pooling.torch._windows import Size, sizes
 def _checked(x: Any) -> Tensor:
     if not (isinstance(x, Tensor) and x.is_cpu and x.dtype in FLOATS):
         found = f"a {x.dtype} tensor on {x.device}" if isinstance(x, Tensor) else type(x).__name__
-        raise TypeError(f"input must be a float tensor on the CPU, got {found}; PyTorch has no kernel of its own for this")
+        raise TypeError(
+            f"input must be a float tensor on the CPU, got {found}; PyTorch has no kernel of its own for this"
+        )
     return x
 
 
@@ -28,7 +30,9 @@ def _sizes(name: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
     return each
 
 
-def _geometry(layout: str, kernel_size: Size, stride: Size | None, padding: Any, dilation: Size, convention: str) -> tuple[int, ...]:
+def _geometry(
+    layout: str, kernel_size: Size, stride: Size | None, padding: Any, dilation: Size, convention: str
+) -> tuple[int, ...]:
     rank, rule = rank_of(layout), choice("convention", convention, CONVENTIONS)
     if isinstance(padding, str):
         if convention != "valid":
@@ -48,8 +52,14 @@ def _seed(rng: int | torch.Generator | None) -> Tensor:
 
 
 def weighted_pool(
-    input: Tensor, kernel_size: Size, stride: Size | None = None, padding: Any = 0, dilation: Size = 1, *,
-    convention: str = "valid", layout: str = "NCHW",
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Any = 0,
+    dilation: Size = 1,
+    *,
+    convention: str = "valid",
+    layout: str = "NCHW",
 ) -> Tensor:
     """Do :func:`pooling.weighted_pool` on a tensor, with autograd.
 
@@ -58,12 +68,22 @@ def weighted_pool(
     >>> pooling.torch.weighted_pool(torch.tensor([1.0, 3.0]), 2, layout="L")
     tensor([2.5000])
     """
-    return call("weighted_pool", layout, _checked(input), _geometry(layout, kernel_size, stride, padding, dilation, convention))[0]
+    return call(
+        "weighted_pool", layout, _checked(input), _geometry(layout, kernel_size, stride, padding, dilation, convention)
+    )[0]
 
 
 def stochastic_pool(
-    input: Tensor, kernel_size: Size, stride: Size | None = None, padding: Any = 0, dilation: Size = 1, *,
-    convention: str = "valid", layout: str = "NCHW", rng: int | torch.Generator | None = None, return_indices: bool = False,
+    input: Tensor,
+    kernel_size: Size,
+    stride: Size | None = None,
+    padding: Any = 0,
+    dilation: Size = 1,
+    *,
+    convention: str = "valid",
+    layout: str = "NCHW",
+    rng: int | torch.Generator | None = None,
+    return_indices: bool = False,
 ) -> Any:
     """Do :func:`pooling.stochastic_pool` on a tensor, with autograd. By default it follows ``torch.manual_seed``.
 
@@ -78,7 +98,12 @@ def stochastic_pool(
 
 
 def probabilistic_max_pool(
-    z: Tensor, kernel_size: Size, *, top_down: Tensor | None = None, rng: int | torch.Generator | None = None, layout: str = "NCHW"
+    z: Tensor,
+    kernel_size: Size,
+    *,
+    top_down: Tensor | None = None,
+    rng: int | torch.Generator | None = None,
+    layout: str = "NCHW",
 ) -> tuple[Tensor, ...]:
     """Do :func:`pooling.probabilistic_max_pool` on a tensor, with autograd for `p` and `h`.
 
@@ -96,8 +121,16 @@ def probabilistic_max_pool(
 
 
 def deformable_ps_roi_pool(
-    input: Tensor, rois: Boxes, offsets: Tensor | None, output_size: Size, spatial_scale: float = 1.0, *,
-    group_size: Size = 1, samples: int = 4, offset_scale: float = 0.1, layout: str = "NCHW",
+    input: Tensor,
+    rois: Boxes,
+    offsets: Tensor | None,
+    output_size: Size,
+    spatial_scale: float = 1.0,
+    *,
+    group_size: Size = 1,
+    samples: int = 4,
+    offset_scale: float = 0.1,
+    layout: str = "NCHW",
 ) -> Tensor:
     """Do :func:`pooling.deformable_ps_roi_pool` on tensors, with autograd for `input` and `offsets`.
 
@@ -113,15 +146,24 @@ def deformable_ps_roi_pool(
 
 
 def crop_and_resize(
-    input: Tensor, boxes: Tensor, box_indices: Tensor, output_size: Size, *, method: str = "bilinear",
-    extrapolation_value: float = 0.0, layout: str = "NHWC",
+    input: Tensor,
+    boxes: Tensor,
+    box_indices: Tensor,
+    output_size: Size,
+    *,
+    method: str = "bilinear",
+    extrapolation_value: float = 0.0,
+    layout: str = "NHWC",
 ) -> Tensor:
     """Do :func:`pooling.crop_and_resize` on tensors, with autograd for `input` and `boxes`.
 
     Examples
     --------
-    >>> pooling.torch.crop_and_resize(torch.ones(1, 8, 8, 3), torch.tensor([[0.0, 0, 1, 1]]), torch.tensor([0]), 2).shape
+    >>> boxes = torch.tensor([[0.0, 0, 1, 1]])
+    >>> pooling.torch.crop_and_resize(torch.ones(1, 8, 8, 3), boxes, torch.tensor([0]), 2).shape
     torch.Size([1, 2, 2, 3])
     """
     numbers = (*pair("output_size", output_size), CROP_METHODS.index(choice("method", method, CROP_METHODS)))
-    return call("crop_and_resize", layout, _checked(input), numbers, (float(extrapolation_value),), box_indices, boxes)[0]
+    return call("crop_and_resize", layout, _checked(input), numbers, (float(extrapolation_value),), box_indices, boxes)[
+        0
+    ]

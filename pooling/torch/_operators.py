@@ -67,8 +67,14 @@ def _other_arrays(name: str, fixed: Tensor | None, second: Tensor | None) -> tup
 
 
 def _run_forward(
-    name: str, layout: str, x: Tensor, fixed: Tensor | None, second: Tensor | None, numbers: Sequence[int],
-    reals: Sequence[float], locates: bool,
+    name: str,
+    layout: str,
+    x: Tensor,
+    fixed: Tensor | None,
+    second: Tensor | None,
+    numbers: Sequence[int],
+    reals: Sequence[float],
+    locates: bool,
 ) -> tuple[Tensor, Any]:
     function = bound(name, "", layout, tuple(numbers), tuple(reals), x.dim())
     options: dict[str, Any] = {"return_indices": True} if locates else {}
@@ -85,8 +91,14 @@ def _run_forward(
 
 @torch.library.custom_op("pooling::forward", mutates_args=(), device_types="cpu")
 def forward_op(
-    name: str, layout: str, x: Tensor, fixed: Tensor | None, second: Tensor | None, numbers: Sequence[int],
-    reals: Sequence[float], locates: bool,
+    name: str,
+    layout: str,
+    x: Tensor,
+    fixed: Tensor | None,
+    second: Tensor | None,
+    numbers: Sequence[int],
+    reals: Sequence[float],
+    locates: bool,
 ) -> tuple[Tensor, Tensor]:
     """Return the result, and its indices, `h`, or an empty tensor."""
     y, other = _run_forward(name, layout, x.detach(), fixed, second, numbers, reals, locates)
@@ -94,7 +106,9 @@ def forward_op(
 
 
 @forward_op.register_fake
-def _(name: str, layout: str, x: Tensor, fixed: Any, second: Any, numbers: Any, reals: Any, locates: bool) -> tuple[Tensor, Tensor]:
+def _(
+    name: str, layout: str, x: Tensor, fixed: Any, second: Any, numbers: Any, reals: Any, locates: bool
+) -> tuple[Tensor, Tensor]:
     shape = result_shape(name, layout, numbers, x.shape, fixed.shape[0] if name in REGIONS else 0)
     y = torch.empty(shape, dtype=x.dtype, memory_format=memory_format(x))
     if name == "probabilistic_max_pool":
@@ -104,8 +118,15 @@ def _(name: str, layout: str, x: Tensor, fixed: Any, second: Any, numbers: Any, 
 
 @torch.library.custom_op("pooling::backward", mutates_args=(), device_types="cpu")
 def backward_op(
-    name: str, layout: str, grad: Tensor, other: Tensor, x: Tensor, fixed: Tensor | None, second: Tensor | None,
-    numbers: Sequence[int], reals: Sequence[float],
+    name: str,
+    layout: str,
+    grad: Tensor,
+    other: Tensor,
+    x: Tensor,
+    fixed: Tensor | None,
+    second: Tensor | None,
+    numbers: Sequence[int],
+    reals: Sequence[float],
 ) -> tuple[Tensor, Tensor]:
     """Return the gradients of `x` and `second`. `other` is the indices, or the gradient of `h`."""
     function = bound(name, "_backward", layout, tuple(numbers), tuple(reals), x.dim())
@@ -121,8 +142,12 @@ def backward_op(
 
 
 @backward_op.register_fake
-def _(name: str, layout: str, grad: Any, other: Any, x: Tensor, fixed: Any, second: Any, numbers: Any, reals: Any) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(x, memory_format=memory_format(x)), x.new_empty(0) if second is None else second.new_empty(second.shape)
+def _(
+    name: str, layout: str, grad: Any, other: Any, x: Tensor, fixed: Any, second: Any, numbers: Any, reals: Any
+) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(x, memory_format=memory_format(x)), x.new_empty(0) if second is None else second.new_empty(
+        second.shape
+    )
 
 
 def _save_forward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
@@ -149,7 +174,9 @@ def _differentiate_twice(ctx: Any, grad: Tensor, _unused: Tensor) -> tuple[Any, 
         result = forward_op(ctx.name, ctx.layout, grad, fixed, None, ctx.numbers, ctx.reals, False)[0]
     elif ctx.name in ("max_pool", "adaptive_max_pool"):
         first = -len(ctx.layout.removeprefix("..."))
-        result = grad.flatten(first).gather(-1, indices.flatten(first).clamp_min(0)).view(indices.shape) * (indices >= 0)
+        result = grad.flatten(first).gather(-1, indices.flatten(first).clamp_min(0)).view(indices.shape) * (
+            indices >= 0
+        )
     else:
         raise NotImplementedError(f"{ctx.name} has no second derivative")
     return None, None, result, None, None, None, None, None, None
@@ -170,8 +197,14 @@ def is_plain_inference(*tensors: Tensor | None) -> bool:
 
 
 def call(
-    name: str, layout: str, x: Tensor, numbers: Sequence[int], reals: Sequence[float] = (), fixed: Tensor | None = None,
-    second: Tensor | None = None, locates: bool = False,
+    name: str,
+    layout: str,
+    x: Tensor,
+    numbers: Sequence[int],
+    reals: Sequence[float] = (),
+    fixed: Tensor | None = None,
+    second: Tensor | None = None,
+    locates: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Run an operator, through the dispatcher if autograd or a compiler needs to see it."""
     if is_plain_inference(x, second):
@@ -179,4 +212,4 @@ def call(
     locates = locates or (name in SELECTING and x.requires_grad)
     fixed = None if fixed is None else fixed.detach()
     # Autograd would take an empty list for a list of tensors.
-    return forward_op(name, layout, x, fixed, second, list(numbers), list(reals) or [0.0], locates)  # type: ignore[no-any-return]
+    return forward_op(name, layout, x, fixed, second, list(numbers), list(reals) or [0.0], locates)

@@ -34,7 +34,9 @@ def _region(name: str, x: Tensor, boxes: Boxes, output_size: Size, spatial_scale
         theirs: Tensor = getattr(import_module("torchvision.ops"), name)(x, boxes, output_size, spatial_scale, *options)
         return theirs
     numbers = [int(option) for option in options] + [1] * (name == "ps_roi_align")
-    return call(name, "NCHW", x, (*pair("output_size", output_size), *numbers), (float(spatial_scale),), box_rows(boxes))[0]
+    return call(
+        name, "NCHW", x, (*pair("output_size", output_size), *numbers), (float(spatial_scale),), box_rows(boxes)
+    )[0]
 
 
 def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0) -> Tensor:
@@ -48,7 +50,14 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: floa
     return _region("roi_pool", input, boxes, output_size, spatial_scale)
 
 
-def roi_align(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0, sampling_ratio: int = -1, aligned: bool = False) -> Tensor:
+def roi_align(
+    input: Tensor,
+    boxes: Boxes,
+    output_size: Size,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = -1,
+    aligned: bool = False,
+) -> Tensor:
     """Replace ``torchvision.ops.roi_align``, with its arguments and results.
 
     Examples
@@ -70,7 +79,9 @@ def ps_roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: f
     return _region("ps_roi_pool", input, boxes, output_size, spatial_scale)
 
 
-def ps_roi_align(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0, sampling_ratio: int = -1) -> Tensor:
+def ps_roi_align(
+    input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0, sampling_ratio: int = -1
+) -> Tensor:
     """Replace ``torchvision.ops.ps_roi_align``, with its arguments and results.
 
     Examples

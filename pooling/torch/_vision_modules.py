@@ -25,24 +25,37 @@ class MultiScaleRoIAlign(Accelerated, ops.MultiScaleRoIAlign):  # type: ignore[m
 
     scales: Any
     map_levels: Any
+    output_size: tuple[int, int]
+    sampling_ratio: int
 
     def forward(self, x: dict[str, Tensor], boxes: list[Tensor], image_shapes: list[tuple[int, int]]) -> Any:  # type: ignore[override]
         features = _filter_input(x, self.featmap_names)
         if not all(is_served(feature) for feature in features):
             return ops.MultiScaleRoIAlign.forward(self, x, boxes, image_shapes)
         if self.scales is None or self.map_levels is None:
-            self.scales, self.map_levels = _setup_scales(features, image_shapes, self.canonical_scale, self.canonical_level)
+            self.scales, self.map_levels = _setup_scales(
+                features, image_shapes, self.canonical_scale, self.canonical_level
+            )
         rois, levels = _vision.box_rows(boxes).detach(), self.map_levels(boxes).clamp(0, len(features) - 1)
         if is_plain_inference(*features) and len({feature.dtype for feature in features}) == 1:
             arrays = [tensor_to_array(feature) for feature in features]
             pooled = with_torch_threads(
-                pooling.multiscale_roi_align, arrays, rois, self.output_size, self.scales, self.sampling_ratio, levels=levels, aligned=False
+                pooling.multiscale_roi_align,
+                arrays,
+                rois,
+                self.output_size,
+                self.scales,
+                self.sampling_ratio,
+                levels=levels,
+                aligned=False,
             )
             return to_tensor(pooled, features[0])
         result = features[0].new_zeros(len(rois), features[0].shape[1], *self.output_size)
         for level, (feature, scale) in enumerate(zip(features, self.scales, strict=True)):
             (chosen,) = torch.where(levels == level)
-            result[chosen] = _vision.roi_align(feature, rois[chosen], self.output_size, scale, self.sampling_ratio).to(result.dtype)
+            result[chosen] = _vision.roi_align(feature, rois[chosen], self.output_size, scale, self.sampling_ratio).to(
+                result.dtype
+            )
         return result
 
 

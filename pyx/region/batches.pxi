@@ -26,8 +26,12 @@ cdef Reach reach_of(const Job* job, const Level* level, intp box) noexcept nogil
         low, high = bounded(min(side.low, side.high) * scale), bounded(max(side.low, side.high) * scale)
         # Room for rounded corners, the far corner's own cell, interpolation, and float32's error.
         margin = 3 + (0 if geometry.kind >= BILINEAR else 2 * scale) + (high - low + abs(low)) * 1e-5
-        first[axis], end[axis] = cell_within(low - margin, side.length - 1), cell_within(high + margin, side.length - 1) + 1
-        reach.taps *= min(end[axis] - first[axis] + side.bins, 2 * geometry.samples * side.bins if geometry.samples else INT64_MAX)
+        first[axis], end[axis] = (
+            cell_within(low - margin, side.length - 1), cell_within(high + margin, side.length - 1) + 1
+        )
+        reach.taps *= min(
+            end[axis] - first[axis] + side.bins, 2 * geometry.samples * side.bins if geometry.samples else INT64_MAX
+        )
         length = level.width if axis else level.height
         if job.offsets or length != side.length or (job.direction == BACKWARD and geometry.reducer == LARGEST_CELL):
             first[axis], end[axis] = 0, length
@@ -49,7 +53,9 @@ cdef bint must_pack(const Job* job, const Grid* grid, Reach reach, bint by_lane)
         return reach.taps > 4 * cells_in(reach.area)
     if by_lane or (grid.channel * groups == 1 and job.class_channels >= LANES) or job.class_channels < 3:
         return False
-    return reach.taps * (job.class_channels - 1.5) > 1.5 * groups * cells_in(reach.area) * round_up(job.class_channels, LANES)
+    return reach.taps * (job.class_channels - 1.5) > 1.5 * groups * cells_in(reach.area) * round_up(
+        job.class_channels, LANES
+    )
 
 
 cdef double add_batches(Job* job, Batch* batches, Batch whole, intp threads) noexcept nogil:
@@ -68,7 +74,9 @@ cdef double add_batches(Job* job, Batch* batches, Batch whole, intp threads) noe
         separate_cells += cells_in(one.area)
     whole.area = reach.area
     whole.packs_x = job.reads_x and must_pack(job, &level.x, reach, False)
-    whole.packs_gradient = job.direction == BACKWARD and must_pack(job, &level.gradient, reach, job.geometry.reducer != MEAN)
+    whole.packs_gradient = job.direction == BACKWARD and must_pack(
+        job, &level.gradient, reach, job.geometry.reducer != MEAN
+    )
     cdef bint apart = job.direction != BACKWARD and whole.packs_x and separate_cells < cells_in(reach.area)
     if job.direction != BACKWARD and not whole.packs_x:
         size = min(<intp>BOXES_PER_BATCH, ceil_div(whole.count, threads))

@@ -155,7 +155,9 @@ cdef inline Vec candidate(Pixels map, const Tap* row, const Tap* column, intp n,
     return total
 
 
-cdef inline void search(Pixels map, Taps taps, intp map_width, Vec* best, Vec* winner, Loop loop, int count, bint wide) noexcept nogil:
+cdef inline void search(
+    Pixels map, Taps taps, intp map_width, Vec* best, Vec* winner, Loop loop, int count, bint wide
+) noexcept nogil:
     cdef intp row, column, step = 2 if loop == SAMPLES else 1
     cdef Vec value, position
     cdef Bits wins
@@ -240,7 +242,9 @@ cdef inline void visit_vectors(const Bins* bins, intp channels, Loop loop, int e
                 done += LANES
 
 
-cdef inline intp visit_planes(const Bins* bins, intp done, intp channels, Loop loop, int count, int even) noexcept nogil:
+cdef inline intp visit_planes(
+    const Bins* bins, intp done, intp channels, Loop loop, int count, int even
+) noexcept nogil:
     """Go `count` channels at a time while that many are left, and return how many are then done."""
     cdef intp i, j
     while done + count <= channels:
@@ -327,10 +331,14 @@ cdef void send_to_weighted_winners(const Bins* bins, intp channels, Reducer redu
             for channel in range(channels if taps.height and taps.width else 0):
                 winner = <intp>bins.winners.data[i * bins.winners.row + j * bins.winners.column + channel]
                 row, column = taps.rows + winner // taps.width, taps.columns + winner % taps.width
-                gradient = bins.pooled.data[i * bins.pooled.row + j * bins.pooled.column + channel * bins.pooled.channel]
+                gradient = bins.pooled.data[
+                    i * bins.pooled.row + j * bins.pooled.column + channel * bins.pooled.channel
+                ]
                 for a in range(corners if row.weight * column.weight != 0 else 0):
                     for b in range(corners):
-                        bins.map.data[row[a].cell * bins.map.row + column[b].cell * bins.map.column + channel * bins.map.channel] += (
+                        bins.map.data[
+                            row[a].cell * bins.map.row + column[b].cell * bins.map.column + channel * bins.map.channel
+                        ] += (
                             gradient * row[a].weight * column[b].weight
                         )
 
@@ -356,21 +364,28 @@ cdef inline bint send_along(
     return in_range
 
 
-cdef bint send_to_cells(const Bins* bins, const Index* indices, intp index_channel, intp index_bin, intp channels, intp cells) noexcept nogil:
+cdef bint send_to_cells(
+    const Bins* bins, const Index* indices, intp index_channel, intp index_bin, intp channels, intp cells
+) noexcept nogil:
     """Add each bin's gradient to the cell at its index in a map of whole rows; tell whether all were in range."""
     cdef Pixels map = bins.map, pooled = bins.pooled
     cdef intp n, at, count = bins.height * bins.width
     cdef bint in_range = True
     if pooled.column == 1 == index_bin == map.column:
         for n in range(channels):
-            in_range &= send_along(indices + n * index_channel, 1, pooled.data + n * pooled.channel, 1, count, map.data + n * map.channel, 0, 1, cells)
+            in_range &= send_along(
+                indices + n * index_channel, 1, pooled.data + n * pooled.channel, 1, count, map.data + n * map.channel,
+                0, 1, cells
+            )
         return in_range
     for n in range(count):
         if pooled.channel == 1 == index_channel == map.channel:
             for at from 0 <= at < channels by 8:
                 prefetch(indices + (n + 2) * index_bin + at)
                 prefetch(pooled.data + (n + 2) * pooled.column + at)
-            in_range &= send_along(indices + n * index_bin, 1, pooled.data + n * pooled.column, 1, channels, map.data, 1, map.column, cells)
+            in_range &= send_along(
+                indices + n * index_bin, 1, pooled.data + n * pooled.column, 1, channels, map.data, 1, map.column, cells
+            )
         else:
             in_range &= send_along(
                 indices + n * index_bin, index_channel, pooled.data + n * pooled.column, pooled.channel, channels,

@@ -43,7 +43,9 @@ cdef inline void transpose_planes(lane_t** planes, intp pixels, lane_t* tile, in
             store(planes[i] + at if writes else tile + (at + i) * pitch, rows[i])
 
 
-cdef inline void move_planar(const Grid* grid, intp start, intp pixels, intp channels, lane_t* tile, intp pitch, bint writes) noexcept nogil:
+cdef inline void move_planar(
+    const Grid* grid, intp start, intp pixels, intp channels, lane_t* tile, intp pitch, bint writes
+) noexcept nogil:
     cdef lane_t[LANES * (TRANSPOSED_PIXELS + 2 * LANES)] converted
     cdef lane_t* planes[LANES]
     cdef bint native = is_lane_type(grid.array.type)
@@ -65,7 +67,9 @@ cdef inline void move_planar(const Grid* grid, intp start, intp pixels, intp cha
         done += count
 
 
-cdef inline void move_row(const Grid* grid, intp start, intp pixels, intp channels, lane_t* tile, intp pitch, bint writes) noexcept nogil:
+cdef inline void move_row(
+    const Grid* grid, intp start, intp pixels, intp channels, lane_t* tile, intp pitch, bint writes
+) noexcept nogil:
     cdef lane_t* cells = <lane_t*>grid.array.data + start
     cdef bint native = is_lane_type(grid.array.type)
     cdef intp pixel, channel, at, step = grid.channel, run = channels if step == 1 else 1
@@ -96,9 +100,13 @@ cdef void move_block(const Grid* grid, intp rows, intp columns, intp channels, P
         rows, columns = 1, rows * columns
     for row in range(rows):
         if writes:
-            move_row(grid, grid.origin + row * grid.row, columns, channels, tile.data + row * tile.row, tile.column, True)
+            move_row(
+                grid, grid.origin + row * grid.row, columns, channels, tile.data + row * tile.row, tile.column, True
+            )
         else:
-            move_row(grid, grid.origin + row * grid.row, columns, channels, tile.data + row * tile.row, tile.column, False)
+            move_row(
+                grid, grid.origin + row * grid.row, columns, channels, tile.data + row * tile.row, tile.column, False
+            )
 
 
 cdef inline Pixels in_place(const Grid* grid) noexcept nogil:

@@ -77,7 +77,9 @@ cdef inline void accumulate(Table* table, intp cell, double weight) noexcept nog
     append(table, cell, weight)
 
 
-cdef inline void interpolate(Table* table, Reducer reducer, const Side* side, double position, double weight) noexcept nogil:
+cdef inline void interpolate(
+    Table* table, Reducer reducer, const Side* side, double position, double weight
+) noexcept nogil:
     position = min(max(position, 0), <double>(side.length - 1))
     cdef intp cell = <intp>position
     cdef double fraction = position - cell
@@ -118,7 +120,9 @@ cdef double first_sample_above(real* type, Samples samples, double low, double b
     return low
 
 
-cdef inline void sample_bin(real* type, Table* table, Reducer reducer, const Side* side, Samples samples) noexcept nogil:
+cdef inline void sample_bin(
+    real* type, Table* table, Reducer reducer, const Side* side, Samples samples
+) noexcept nogil:
     """Visit only the samples on the map, and those that rounding puts at one place only once."""
     cdef bint many = samples.count > 16 and samples.size > 0
     cdef double number = first_sample_above(type, samples, 0, -2) if many else 0
@@ -141,7 +145,9 @@ cdef inline void sample_bin(real* type, Table* table, Reducer reducer, const Sid
         append(table, cell_within(samples.start, side.length - 1), 0)
 
 
-cdef inline void align_bin(real* type, Table* table, const Geometry* geometry, const Side* side, intp bin) noexcept nogil:
+cdef inline void align_bin(
+    real* type, Table* table, const Geometry* geometry, const Side* side, intp bin
+) noexcept nogil:
     cdef real scale = <real>side.scale, shift = 0.5 * geometry.aligned
     cdef real start = <real>bounded(<real>side.low * scale) - shift
     cdef real extent = <real>bounded((<real>side.high + <real>geometry.end_inclusive) * scale) - shift - start
@@ -155,7 +161,9 @@ cdef inline void align_bin(real* type, Table* table, const Geometry* geometry, c
         sample_bin(type, table, geometry.reducer, side, Samples(start + <real>bin * size, size, count))
 
 
-cdef inline void pool_bin(real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin) noexcept nogil:
+cdef inline void pool_bin(
+    real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin
+) noexcept nogil:
     cdef bint inclusive = geometry.kind == POOL
     cdef double start = round(bounded(<real>side.low * <real>side.scale))
     cdef real size = <real>max(round(bounded(<real>side.high * <real>side.scale)) - start + inclusive, 1)
@@ -169,7 +177,9 @@ cdef inline void pool_bin(real* _type, Table* table, const Geometry* geometry, c
     cover(table, geometry.reducer, start + low, start + high, side.length - (not inclusive))
 
 
-cdef inline void rfcn_bin(real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin, double offset) noexcept nogil:
+cdef inline void rfcn_bin(
+    real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin, double offset
+) noexcept nogil:
     cdef real scale = <real>side.scale, shift = 0.5 * (geometry.kind == DEFORMABLE)
     cdef real start = <real>bounded(<real>round(<real>side.low) * scale) - shift
     cdef real extent = max(<real>bounded((<real>round(<real>side.high) + <real>1) * scale) - shift - start, <real>0.1)
@@ -188,7 +198,9 @@ cdef inline void rfcn_bin(real* _type, Table* table, const Geometry* geometry, c
         table.taps[number].weight /= <lane_t>kept
 
 
-cdef inline void crop_bin(real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin) noexcept nogil:
+cdef inline void crop_bin(
+    real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin
+) noexcept nogil:
     cdef real low = <real>side.low, high = <real>side.high, last = <real>(side.length - 1), position
     cdef double start, size
     if geometry.kind == BILINEAR_V2:
@@ -206,7 +218,9 @@ cdef inline void crop_bin(real* _type, Table* table, const Geometry* geometry, c
         # Rounding must not carry a sample past the edges of the box.
         position = min(max(position, min(low, high) * last), max(low, high) * last)
     if 0 <= position <= last:
-        interpolate(table, MEAN, side, round(position) if geometry.kind == NEAREST else position, last if side.slopes else 1)
+        interpolate(
+            table, MEAN, side, round(position) if geometry.kind == NEAREST else position, last if side.slopes else 1
+        )
 
 
 cdef void list_bins_as(
@@ -230,7 +244,9 @@ cdef void list_bins_as(
     given.lists, given.count = table.lists, table.count
 
 
-cdef inline void list_bins(Table* table, const Geometry* geometry, const Side* side, intp first, intp end, double offset) noexcept nogil:
+cdef inline void list_bins(
+    Table* table, const Geometry* geometry, const Side* side, intp first, intp end, double offset
+) noexcept nogil:
     """Append a list for each of the bins [first, end)."""
     if geometry.single:
         list_bins_as(<float*>NULL, table, geometry, side, first, end, offset)

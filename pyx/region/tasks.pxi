@@ -83,7 +83,9 @@ cdef intp lay_out(Worker* worker, Job* job, char* scratch) noexcept nogil:
     worker.tile = <lane_t*>carve(scratch, &used, tile)
     worker.second_tile = <lane_t*>carve(scratch, &used, tile)
     worker.packed_x = <lane_t*>carve(scratch, &used, (job.packed_cells + 1) * pixel * job.reads_x)
-    worker.packed_gradient = <lane_t*>carve(scratch, &used, (job.packed_cells + 1) * pixel * (job.direction == BACKWARD))
+    worker.packed_gradient = <lane_t*>carve(
+        scratch, &used, (job.packed_cells + 1) * pixel * (job.direction == BACKWARD)
+    )
     return used
 
 
@@ -93,10 +95,14 @@ cdef Unit unit_at(const Job* job, intp number) noexcept nogil:
     cdef intp row = group // job.groups[1], column = group % job.groups[1]
     unit.block, unit.box_class = number // groups % job.blocks, number // groups // job.blocks
     unit.channel = unit.box_class * job.class_channels + unit.block * job.block_channels
-    unit.channels = job.block_channels if unit.block < job.blocks - 1 else job.class_channels - unit.block * job.block_channels
+    unit.channels = job.block_channels
+    if unit.block == job.blocks - 1:
+        unit.channels = job.class_channels - unit.block * job.block_channels
     unit.source_channel = unit.channel * groups + group
     # Bin i reads group floor(i * groups / bins).
-    unit.bins.top, unit.bins.bottom = ceil_div(row * job.bins[0], job.groups[0]), ceil_div((row + 1) * job.bins[0], job.groups[0])
+    unit.bins.top, unit.bins.bottom = (
+        ceil_div(row * job.bins[0], job.groups[0]), ceil_div((row + 1) * job.bins[0], job.groups[0])
+    )
     unit.bins.left = ceil_div(column * job.bins[1], job.groups[1])
     unit.bins.right = ceil_div((column + 1) * job.bins[1], job.groups[1])
     return unit
@@ -111,7 +117,9 @@ cdef inline intp bin_number(const Job* job, intp box, intp box_class, int axis, 
     return (((box * job.classes + box_class) * 2 + 1 - axis) * job.bins[0] + i) * job.bins[1] + j
 
 
-cdef void list_axis(Worker* worker, const Level* level, const Unit* unit, Area part, intp box, int axis, bint slopes) noexcept nogil:
+cdef void list_axis(
+    Worker* worker, const Level* level, const Unit* unit, Area part, intp box, int axis, bint slopes
+) noexcept nogil:
     cdef const Job* job = worker.job
     cdef Table* table = &worker.bins.columns if axis else &worker.bins.rows
     cdef Side side = side_of(job, level, box, axis, slopes)
@@ -123,7 +131,10 @@ cdef void list_axis(Worker* worker, const Level* level, const Unit* unit, Area p
         for i in range(part.top, part.bottom):
             for j in range(part.left, part.right):
                 bin = j if axis else i
-                list_bins(table, &job.geometry, &side, bin, bin + 1, bounded(job.offsets[bin_number(job, box, unit.box_class, axis, i, j)]))
+                list_bins(
+                    table, &job.geometry, &side, bin, bin + 1,
+                    bounded(job.offsets[bin_number(job, box, unit.box_class, axis, i, j)])
+                )
     for i in range(table.count if length != side.length else 0):
         table.taps[i].cell = min(max(table.taps[i].cell - level.crop_start[axis], 0), length - 1)
 
@@ -189,7 +200,9 @@ cdef void backward_part(Worker* worker, const Level* level, const Unit* unit, Ar
         send_to_cells[lane_t](bins, bins.winners.data, 1, bins.winners.column, unit.channels, cells)
     else:
         grid = block_of(&job.indices, box, unit.channel, 1, part)
-        if not send_to_cells[int64_t](bins, <int64_t*>grid.array.data + grid.origin, grid.channel, grid.column, unit.channels, cells):
+        if not send_to_cells[int64_t](
+            bins, <int64_t*>grid.array.data + grid.origin, grid.channel, grid.column, unit.channels, cells
+        ):
             job.bad_index = True
 
 
@@ -209,7 +222,9 @@ cdef void slopes_part(Worker* worker, const Level* level, const Unit* unit, Area
         for i in range(bins.height):
             for j in range(bins.width):
                 at = i * gradient.row + j * gradient.column
-                job.slopes[bin_number(job, unit.block * job.box_count + box, unit.box_class, axis, part.top + i, part.left + j)] = (
+                job.slopes[
+                    bin_number(job, unit.block * job.box_count + box, unit.box_class, axis, part.top + i, part.left + j)
+                ] = (
                     dot(gradient.data + at, bins.pooled.data + at, unit.channels)
                 )
 
@@ -250,17 +265,25 @@ cdef void run_task(Worker* worker, const Batch* batch, const Unit* unit) noexcep
         worker.x, worker.wide_x = by_cell(block, area), batch.packs_x or has_lanes(&grid, unit.channels)
     if job.direction == BACKWARD:
         grid = map_block(job, &level.gradient, batch, unit)
-        block = dense_tile(worker.packed_gradient, area.right - area.left, unit.channels) if batch.packs_gradient else in_place(&grid)
+        block = dense_tile(
+            worker.packed_gradient, area.right - area.left, unit.channels
+        ) if batch.packs_gradient else in_place(&grid)
         if batch.packs_gradient:
             memset(block.data, 0, (area.bottom - area.top) * block.row * sizeof(lane_t))
-        worker.gradient, worker.wide_gradient = by_cell(block, area), batch.packs_gradient or has_lanes(&grid, unit.channels)
-    worker.bins.streams = level.height * block.row * <intp>sizeof(lane_t) > PACKED_BYTES and job.geometry.reducer == MEAN
+        worker.gradient, worker.wide_gradient = (
+            by_cell(block, area), batch.packs_gradient or has_lanes(&grid, unit.channels)
+        )
+    worker.bins.streams = (
+        level.height * block.row * <intp>sizeof(lane_t) > PACKED_BYTES and job.geometry.reducer == MEAN
+    )
     for number in range(batch.first, batch.first + batch.count):
         # Forward writes this box's block next, and backward reads the following box's.
         box = job.order[min(number + (job.direction != FORWARD), batch.first + batch.count - 1)]
         worker.bins.ahead = NULL
         if job.pooled.column == 1 and job.tile_rows == job.bins[0]:
-            worker.bins.ahead = job.pooled.array.data + (box * job.pooled.image + unit.channel * job.pooled.channel) * job.pooled.array.itemsize
+            worker.bins.ahead = job.pooled.array.data + (
+                box * job.pooled.image + unit.channel * job.pooled.channel
+            ) * job.pooled.array.itemsize
         visit_box(worker, level, unit, job.order[number])
     if job.direction == BACKWARD and batch.packs_gradient:
         move_area(&grid, area, unit.channels, block, True)

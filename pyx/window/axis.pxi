@@ -43,7 +43,7 @@ cdef inline Axis unpooled(intp length) noexcept nogil:
 
 
 cdef inline bint is_unpooled(const Axis* axis) noexcept nogil:
-    return axis.kind == SLIDING and axis.kernel == 1 == axis.stride and axis.before == 0 and axis.sources == axis.targets
+    return axis.kind == SLIDING and axis.kernel == 1 == axis.stride and not axis.before and axis.sources == axis.targets
 
 
 cdef inline intp extent(const Axis* axis) noexcept nogil:

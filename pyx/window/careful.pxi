@@ -86,7 +86,9 @@ cdef double careful_weighted(Job* job, const Box* box, intp lane) noexcept nogil
     return scale * (scaled_power_sum(job, &window, scale, 2) / scaled_power_sum(job, &window, scale, 1))
 
 
-cdef void careful_sample(Job* job, const Box* box, intp lane, lane_t* value, lane_t* position, double draw) noexcept nogil:
+cdef void careful_sample(
+    Job* job, const Box* box, intp lane, lane_t* value, lane_t* position, double draw
+) noexcept nogil:
     """Draw from a window whose sum is not finite. Its first NaN, or else its first infinity, is certain."""
     cdef Window window = window_in(job, box, lane)
     cdef double cell, scale = largest_size(job, &window)
@@ -97,7 +99,9 @@ cdef void careful_sample(Job* job, const Box* box, intp lane, lane_t* value, lan
         cell = cell_value(job, &window, number)
         if cell > 0 if scale < INFINITY else is_nan(cell) or cell == scale:
             value[0] = <lane_t>cell
-            position[0] = <lane_t>(source_of(job.source_stride, &window, number) % job.source_stride[OUTER] // job.source_stride[WIDTH])
+            position[0] = <lane_t>(
+                source_of(job.source_stride, &window, number) % job.source_stride[OUTER] // job.source_stride[WIDTH]
+            )
             left -= cell / scale
             if not left >= 0:
                 return

@@ -1,12 +1,12 @@
-# Small overlapping windows in one pass: a vector-wide column walks down a band of rows, folding each row along
+# The commonest overlapping windows in one pass: a vector-wide column walks down a band of rows, folding each row along
 # the width once, and then the last few of those results. Masks stand in for padding, so short rows cost no more
 # per cell than long ones.
 
 cdef enum:
-    WIDEST_COLUMN_WINDOW = 9
+    WIDEST_SQUARE = 5
     SHORT_ROW_BYTES = 1024
 
-# The commonest square windows, whose column stays in registers.
+# The windows that are served this way; for others the columns were no faster than two passes.
 cdef struct Three:
     char tag
 cdef struct ThreeByTwo:     # with a stride of 2
@@ -31,9 +31,7 @@ cdef struct Columns:
     intp source_pitch, target_pitch
     intp above, rows        # of the rows that its windows span, those in the padding above, and then the real ones
     intp windows
-    Axis height
-    intp taps, tap_step     # along the width
-    Mode mode
+    intp size, stride, tap_step
     const Column* columns
     intp count
     intp lanes              # under LANES only if that is the whole row
@@ -44,124 +42,51 @@ cdef struct Columns:
     const lane_t* array_end
 
 
-cdef inline Vec hide_unless(Rule* rule, const Bits* valid, intp tap, Vec value, bint masked) noexcept nogil:
-    if not masked:
-        return value
-    return zero_unless(valid[tap], value) if Rule is Sum else choose(valid[tap], value, splat(neutral(id_of(rule))))
+cdef inline Vec fold_held(Rule* rule, const Vec* values, int size) noexcept nogil:
+    cdef Vec total = combine_two(rule, values[0], values[1], values[2])
+    return total if size == 3 else combine_two(rule, total, values[3], values[4])
 
 
 cdef inline Vec fold_width(
-    Rule* rule, const lane_t* row, intp taps, intp step, const Bits* valid, Mode mode, bint masked
+    Rule* rule, Square* _square, const lane_t* cell, intp step, const Bits* valid, bint masked
 ) noexcept nogil:
-    cdef const Native* cell = <const Native*>row
-    cdef Vec total = hide_unless(rule, valid, 0, fetch(cell, mode), masked)
-    cdef intp tap = 2 - (taps & 1)
-    if tap == 2:
-        total = combine(rule, total, hide_unless(rule, valid, 1, fetch(cell + step, mode), masked))
-    while tap < taps:
-        total = combine_two(
-            rule, total, hide_unless(rule, valid, tap, fetch(cell + tap * step, mode), masked),
-            hide_unless(rule, valid, tap + 1, fetch(cell + (tap + 1) * step, mode), masked),
-        )
-        tap += 2
-    return total
-
-
-cdef inline Vec finished(Rule* rule, Vec value, Mode mode, Scaling scaling) noexcept nogil:
-    value = in_order(value) if mode == EVEN else value
-    return scaled(value, scaling) if Rule is Sum else value
-
-
-cdef const lane_t* copy_row_taps(const Columns* band, const lane_t* cell, lane_t* copy) noexcept nogil:
-    """Copy each tap of a row that is close to an end of the array, two vectors apart."""
-    cdef intp tap, first, last
-    memset(copy, 0, 2 * band.taps * VECTOR_BYTES)
-    for tap in range(band.taps):
-        first, last = max(0, band.array - cell), min(<intp>(2 * LANES), band.array_end - cell)
-        if first < last:
-            memcpy(copy + 2 * tap * LANES + first, cell + first, (last - first) * sizeof(lane_t))
-        cell += band.tap_step
-    return copy
-
-
-cdef inline void buffered_column(Rule* rule, const Columns* band, const Columns* given, Column column, Vec* folded, Mode mode, bint masked) noexcept nogil:
-    cdef lane_t[2 * LANES * WIDEST_COLUMN_WINDOW] copy
-    cdef const lane_t* last_safe = band.array_end - (band.taps - 1) * band.tap_step - 2 * LANES
-    cdef const lane_t* cell = band.source + band.above * band.source_pitch + column.at * (2 if mode == EVEN else 1)
-    cdef lane_t* target = band.target + column.at
-    cdef Vec value
-    cdef intp row
-    for row in range(band.above, band.above + band.rows):
-        prefetch(cell + band.source_ahead)
-        if band.array <= cell <= last_safe:
-            folded[row] = fold_width(rule, cell, band.taps, band.tap_step, column.valid, mode, masked)
-        else:
-            folded[row] = fold_width(rule, copy_row_taps(given, cell, copy), band.taps, 2 * LANES, column.valid, mode, masked)
-        cell += band.source_pitch
-    for row in range(band.windows):
-        value = fold_width(
-            rule, <lane_t*>(folded + row * band.height.stride), band.height.kernel, band.height.dilation * LANES, NULL, DENSE, False
-        )
-        store_column(target, finished(rule, value, mode, band.scaling), LANES if target <= band.limit else band.lanes)
-        target += band.target_pitch
-
-
-cdef void buffered_band(Rule* rule, const Columns* given, intp first, intp end, Vec* folded) noexcept nogil:
-    """Serve any window, and the ends of the arrays, through a column in scratch."""
-    cdef Columns band = given[0]
-    cdef Column column
-    cdef intp i
-    for i in range(widest_range(&given.height, band.windows)):
-        folded[i] = splat(neutral(id_of(rule)))
-    for _ in range(band.sheets.count):
-        for i in range(first, end):
-            column = band.columns[i]
-            if band.mode == EVEN and column.valid:
-                buffered_column(rule, &band, given, column, folded, EVEN, True)
-            elif band.mode == EVEN:
-                buffered_column(rule, &band, given, column, folded, EVEN, False)
-            elif column.valid:
-                buffered_column(rule, &band, given, column, folded, DENSE, True)
-            else:
-                buffered_column(rule, &band, given, column, folded, DENSE, False)
-        band.source += band.sheets.source_step
-        band.target += band.sheets.target_step
-
-
-cdef inline Vec fold_square_row(Rule* rule, Square* _square, const lane_t* cell, intp step, const Bits* valid, bint masked) noexcept nogil:
-    cdef Vec first, second, odd, before
+    cdef Vec[WIDEST_SQUARE] taps
+    cdef Vec first, second
+    cdef int tap, size = 5 if Square is Five else 3
     if Square is ThreeByTwo:
         # Loads that cross cache lines are the bottleneck, so all three taps are made from two vectors and a cell.
         first, second = load_once(cell + 1), load_once(cell + 1 + LANES)
-        odd = odds(first, second)
-        before = shift_in(cell[0], odd) if LANE_BITS >= 32 else evens(load(cell), load(cell + LANES))
-        return combine_two(
-            rule, hide_unless(rule, valid, 0, before, masked),
-            hide_unless(rule, valid, 1, evens(first, second), masked), hide_unless(rule, valid, 2, odd, masked),
-        )
+        taps[1], taps[2] = evens(first, second), odds(first, second)
+        taps[0] = shift_in(cell[0], taps[2]) if LANE_BITS >= 32 else evens(load(cell), load(cell + LANES))
     else:
-        return fold_width(rule, cell, 5 if Square is Five else 3, step, valid, DENSE, masked)
+        for tap in range(size):
+            taps[tap] = load_once(cell + tap * step)
+    for tap in range(size * masked):
+        taps[tap] = zero_unless(valid[tap], taps[tap]) if Rule is Sum else choose(
+            valid[tap], taps[tap], splat(neutral(id_of(rule)))
+        )
+    return fold_held(rule, taps, size)
 
 
-cdef inline Vec fold_held(Rule* rule, const Vec* folded, int size) noexcept nogil:
-    cdef Vec total = combine_two(rule, folded[0], folded[1], folded[2])
-    return total if size == 3 else combine_two(rule, total, folded[3], folded[4])
+cdef inline Vec finished(Rule* rule, const Vec* folded, int size, int stride, Scaling scaling) noexcept nogil:
+    cdef Vec value = in_order(fold_held(rule, folded, size)) if stride == 2 else fold_held(rule, folded, size)
+    return scaled(value, scaling) if Rule is Sum else value
 
 
 cdef inline void roll(Rule* rule, Square* square, const Columns* band, Column column, bint masked) noexcept nogil:
-    cdef Vec[5] folded
-    cdef Bits[5] valid
+    """Walk down one column, with its last rows in registers."""
+    cdef Vec[WIDEST_SQUARE] folded
+    cdef Bits[WIDEST_SQUARE] valid
     cdef Vec outside = splat(neutral(id_of(rule)))
     cdef int i, size = 5 if Square is Five else 3, stride = 2 if Square is ThreeByTwo else 1, kept = size - stride
     cdef intp step = band.tap_step, pitch = band.source_pitch, ahead = band.source_ahead
     cdef intp below = band.above + band.rows - kept, inside = below // stride
     cdef const lane_t* source = band.source + column.at * stride
     cdef lane_t* target = band.target + column.at
-    cdef Mode mode = DENSE if stride == 1 else EVEN
     for i in range(size * masked):
         valid[i] = column.valid[i]
     for i in range(kept):
-        folded[stride + i] = fold_square_row(rule, square, source, step, valid, masked) if i >= band.above else outside
+        folded[stride + i] = fold_width(rule, square, source, step, valid, masked) if i >= band.above else outside
         source += pitch
     for _ in range(inside):
         for i in range(size):
@@ -169,22 +94,22 @@ cdef inline void roll(Rule* rule, Square* square, const Columns* band, Column co
                 folded[i] = folded[i + stride]
             else:
                 prefetch(source + ahead)
-                folded[i] = fold_square_row(rule, square, source, step, valid, masked)
+                folded[i] = fold_width(rule, square, source, step, valid, masked)
                 source += pitch
         prefetch(target + band.target_ahead)
-        store(target, finished(rule, fold_held(rule, folded, size), mode, band.scaling))
+        store(target, finished(rule, folded, size, stride, band.scaling))
         target += band.target_pitch
     below -= inside * stride
     for _ in range(band.windows - inside):
         for i in range(size):
             folded[i] = folded[i + stride] if i < kept else outside
         if stride == 2 and below:
-            folded[kept], below = fold_square_row(rule, square, source, step, valid, masked), 0
-        store(target, finished(rule, fold_held(rule, folded, size), mode, band.scaling))
+            folded[kept], below = fold_width(rule, square, source, step, valid, masked), 0
+        store(target, finished(rule, folded, size, stride, band.scaling))
         target += band.target_pitch
 
 
-cdef void rolling_band(Rule* rule, Square* square, const Columns* given, intp first, intp end) noexcept nogil:
+cdef void roll_columns(Rule* rule, Square* square, const Columns* given, intp first, intp end) noexcept nogil:
     cdef Columns band = given[0]
     cdef intp i
     for _ in range(band.sheets.count):
@@ -197,125 +122,162 @@ cdef void rolling_band(Rule* rule, Square* square, const Columns* given, intp fi
         band.target += band.sheets.target_step
 
 
-cdef inline void fold_band(Rule* rule, const Columns* band, intp size, Vec* folded) noexcept nogil:
-    """Roll the columns whose whole vectors all stay inside the arrays, if `size` names a square window."""
-    cdef intp stride = band.height.stride, first = 0, end = band.count
+cdef const lane_t* copy_row_taps(const Columns* band, const lane_t* cell, lane_t* copy) noexcept nogil:
+    """Copy the part of each tap that lies inside the array, three vectors apart."""
+    cdef intp tap, first, last
+    for tap in range(band.size if band.stride == 1 else 1):
+        first, last = max(0, band.array - cell), min(LANES * band.stride + band.stride - 1, band.array_end - cell)
+        fill(copy + 3 * tap * LANES, 3 * LANES, 0)
+        if first < last:
+            memcpy(copy + 3 * tap * LANES + first, cell + first, (last - first) * sizeof(lane_t))
+        cell += band.tap_step
+    return copy
+
+
+cdef void step_down(Rule* rule, Square* square, const Columns* band, Column column, intp sheet) noexcept nogil:
+    """Do what `roll` does, checking every row: for the ends of the arrays, and for bands that are mostly padding."""
+    cdef lane_t[3 * LANES * WIDEST_SQUARE] copy
+    cdef Vec[WIDEST_SQUARE] folded
+    cdef int i, size = 5 if Square is Five else 3, stride = 2 if Square is ThreeByTwo else 1
+    cdef const lane_t* cell = band.source + sheet * band.sheets.source_step + column.at * stride
+    cdef const lane_t* last_safe = band.array_end - (size - 1) * band.tap_step - stride * LANES
+    cdef lane_t* target = band.target + sheet * band.sheets.target_step + column.at
+    cdef intp row
+    for i in range(size):
+        folded[i] = splat(neutral(id_of(rule)))
+    for row in range((band.windows - 1) * stride + size):
+        for i in range(size - 1):
+            folded[i] = folded[i + 1]
+        if not band.above <= row < band.above + band.rows:
+            folded[size - 1] = splat(neutral(id_of(rule)))
+        elif band.array <= cell <= last_safe:
+            folded[size - 1] = fold_width(rule, square, cell, band.tap_step, column.valid, column.valid != NULL)
+        else:
+            folded[size - 1] = fold_width(
+                rule, square, copy_row_taps(band, cell, copy), 3 * LANES, column.valid, column.valid != NULL
+            )
+        cell += band.source_pitch
+        if row >= size - 1 and (row - size + 1) % stride == 0:
+            store_column(
+                target, finished(rule, folded, size, stride, band.scaling),
+                LANES if target <= band.limit else band.lanes
+            )
+            target += band.target_pitch
+
+
+cdef inline void fold_band(Rule* rule, Square* square, const Columns* band) noexcept nogil:
+    """Roll the columns whose whole vectors all stay inside the arrays, and step down the others."""
+    cdef intp i, sheet, stride = band.stride, first = 0, end = band.count, more = band.sheets.count - 1
     cdef const lane_t* top = band.source + band.above * band.source_pitch
-    cdef const lane_t* bottom = top + (band.rows - 1) * band.source_pitch + (size - 1) * band.tap_step + stride * LANES
-    cdef const lane_t* last = band.target + (band.windows - 1) * band.target_pitch
-    bottom += (band.sheets.count - 1) * band.sheets.source_step
-    last += (band.sheets.count - 1) * band.sheets.target_step
-    if not (size and band.above <= size - stride <= band.above + band.rows and last <= band.limit):
+    cdef const lane_t* bottom = top + (band.rows - 1) * band.source_pitch + more * band.sheets.source_step
+    cdef const lane_t* last = band.target + (band.windows - 1) * band.target_pitch + more * band.sheets.target_step
+    if not (band.above <= band.size - stride <= band.above + band.rows and last <= band.limit):
         first = end
     while first < end and top + band.columns[first].at * stride < band.array:
         first += 1
-    while first < end and bottom + band.columns[end - 1].at * stride > band.array_end:
+    while (
+        first < end
+        and bottom + (band.size - 1) * band.tap_step + (band.columns[end - 1].at + LANES) * stride > band.array_end
+    ):
         end -= 1
-    if first:
-        buffered_band(rule, band, 0, first, folded)
-    if size == 5:
-        rolling_band(rule, <Five*>NULL, band, first, end)
-    elif stride == 1:
-        rolling_band(rule, <Three*>NULL, band, first, end)
-    else:
-        rolling_band(rule, <ThreeByTwo*>NULL, band, first, end)
-    if end < band.count:
-        buffered_band(rule, band, end, band.count, folded)
+    roll_columns(rule, square, band, first, end)
+    for sheet in range(band.sheets.count if end - first < band.count else 0):
+        for i in range(band.count):
+            if not first <= i < end:
+                step_down(rule, square, band, band.columns[i], sheet)
 
 
-cdef inline intp rolling_size(const Axis* height, const Axis* width) noexcept nogil:
-    """Return the side of the window if it is one of the squares, or else 0."""
-    if height.kernel != width.kernel or height.stride != width.stride or height.dilation * width.dilation != 1:
-        return 0
-    return height.kernel if height.kernel == 3 or (height.kernel == 5 and height.stride == 1) else 0
+cdef void fold_band_by(RuleId rule, Square* square, const Columns* band) noexcept nogil:
+    if rule == MAX:
+        fold_band(<Max*>NULL, square, band)
+    elif rule == MIN:
+        fold_band(<Min*>NULL, square, band)
+    elif LANE_BITS > 8:
+        fold_band(<Sum*>NULL, square, band)
 
 
 cdef intp band_height(const Axis* height, intp pitch) noexcept nogil:
     """Return the windows in a band: rows whose pitch is a large power of two crowd into few cache sets."""
     cdef intp crowding = min(pitch & -pitch, 4096 // <intp>sizeof(lane_t)) * sizeof(lane_t) // 64
-    return max(extent(height) - 1, min(8 * extent(height), 128 // max(crowding, 1)) // height.stride)
+    return max(2 * (height.kernel - height.stride), min(8 * height.kernel, 128 // max(crowding, 1)) // height.stride)
 
 
 cdef void list_columns(Worker* worker, Columns* band, intp first, intp source_length, intp length) noexcept nogil:
     """List the columns of rows of `length` results, whose first tap is lane `first` of the source rows."""
-    cdef intp i, tap, start, stride = 1 if band.mode == DENSE else 2
-    cdef Vec cells = lane_ramp() if band.mode == DENSE else in_order(lane_ramp() + lane_ramp())
+    cdef intp i, tap, start, low, high
+    cdef Vec cells = lane_ramp() if band.stride == 1 else in_order(lane_ramp() + lane_ramp())
     band.count = ceil_div(length, LANES)
     cdef Bits* masks = <Bits*>worker.masks
-    cdef Column* columns = <Column*>(masks + band.count * band.taps)
+    cdef Column* columns = <Column*>(masks + band.count * band.size)
     for i in range(band.count):
         columns[i].at, columns[i].valid = min(i * LANES, length - band.lanes), NULL
-        start = first + columns[i].at * stride
-        if start < 0 or start + (band.taps - 1) * band.tap_step + (band.lanes - 1) * stride >= source_length:
+        start = first + columns[i].at * band.stride
+        if start < 0 or start + (band.size - 1) * band.tap_step + (band.lanes - 1) * band.stride >= source_length:
             columns[i].valid = masks
-            for tap in range(band.taps):
-                masks[tap] = at_most(splat(<lane_t>min(max(-start, 0), <intp>(2 * LANES))), cells) & less(
-                    cells, splat(<lane_t>min(max(source_length - start, 0), <intp>(2 * LANES)))
+            for tap in range(band.size):
+                low, high = min(max(-start, 0), <intp>(2 * LANES)), min(
+                    max(source_length - start, 0), <intp>(2 * LANES)
                 )
+                masks[tap] = at_most(splat(<lane_t>low), cells) & less(cells, splat(<lane_t>high))
                 start += band.tap_step
-            masks += band.taps
+            masks += band.size
     band.columns = columns
 
 
-cdef void fold_bands(Rule* rule, Worker* worker, const Pass* step, Columns* band, intp first) noexcept nogil:
-    cdef Loop[DIMS] loops
-    cdef Box sheets = step.target_box
-    cdef const View* source = &step.source
-    cdef const View* target = &step.target
-    cdef intp stride = band.height.stride, spanned = extent(&band.height) - stride, rows = step.source_box.size[HEIGHT]
-    cdef intp windows = sheets.size[HEIGHT], size = rolling_size(&band.height, &worker.job.axes[WIDTH])
-    cdef intp origin = sheets.start[HEIGHT] * stride - band.height.before - step.source_box.start[HEIGHT]
-    cdef intp tall = ceil_div(windows, max(1, windows // band_height(&band.height, band.source_pitch)))
-    cdef intp plane, group, sheet, top, row, unused = 0
-    cdef const lane_t* sheet_source
-    cdef lane_t* sheet_target
-    sheets.size[HEIGHT] = sheets.size[WIDTH] = 1
-    sheets.size[CHANNEL] = 0
-    loops_over(&sheets, source.stride, target.stride, loops, &unused)
+cdef void fold_sheets(
+    Columns* band, const Pass* step, const Axis* height, const lane_t* source, lane_t* target, Loop sheets
+) noexcept nogil:
+    cdef intp sheet = 0, top, row, windows = step.target_box.size[HEIGHT], rows = step.source_box.size[HEIGHT]
+    cdef intp origin = step.target_box.start[HEIGHT] * band.stride - height.before - step.source_box.start[HEIGHT]
+    cdef intp tall = ceil_div(windows, max(1, windows // band_height(height, band.source_pitch)))
     # Short rows are fetched a band ahead, long ones a few columns ahead.
+    band.source_ahead, band.target_ahead = (band.size - 1) * band.tap_step + 8 * LANES, 8 * LANES
     if band.source_pitch * <intp>sizeof(lane_t) <= SHORT_ROW_BYTES:
-        band.source_ahead = max(tall * stride * band.source_pitch, 4096 // <intp>sizeof(lane_t))
-        band.target_ahead = band.source_ahead // (stride * stride)
-    else:
-        band.source_ahead, band.target_ahead = (band.taps - 1) * band.tap_step + 8 * LANES, 8 * LANES
-    for plane in range(source.planes):
-        for group in range(loops[1].count):
-            sheet_source = <lane_t*>source.data + plane * source.plane + group * loops[1].source_step + first
-            sheet_target = <lane_t*>target.data + plane * target.plane + group * loops[1].target_step
-            band.limit = <lane_t*><size_t>-1 if band.lanes == LANES else NULL
-            # A short row may be stored whole where the rows after it are adjacent, and are stored later.
-            if band.target_pitch == band.lanes < LANES and (loops[0].count == 1 or loops[0].target_step == windows * band.lanes):
-                band.limit = sheet_target + loops[0].count * windows * band.lanes - LANES
-            sheet, band.sheets = 0, loops[0]
-            while sheet < loops[0].count:
-                # Small planes go together, but for the first and last, which may touch the ends of the arrays.
-                band.sheets.count = max(1, loops[0].count - 1 - sheet) if sheet and tall == windows else 1
-                for top from 0 <= top < windows by tall:
-                    row, band.windows = origin + top * stride, min(tall, windows - top)
-                    band.source = sheet_source + sheet * loops[0].source_step + row * band.source_pitch
-                    band.target = sheet_target + sheet * loops[0].target_step + top * band.target_pitch
-                    band.above = max(-row, 0)
-                    band.rows = min(band.windows * stride + spanned, rows - row) - band.above
-                    fold_band(rule, band, size, <Vec*>worker.column)
-                sheet += band.sheets.count
+        band.source_ahead = max(tall * band.stride * band.source_pitch, 4096 // <intp>sizeof(lane_t))
+        band.target_ahead = band.source_ahead // (band.stride * band.stride)
+    band.sheets, band.limit = sheets, <lane_t*><size_t>-1 if band.lanes == LANES else NULL
+    # A short row may be stored whole where the rows after it are adjacent, and are stored later.
+    if band.target_pitch == band.lanes < LANES and (sheets.count == 1 or sheets.target_step == windows * band.lanes):
+        band.limit = target + sheets.count * windows * band.lanes - LANES
+    while sheet < sheets.count:
+        # Small planes go together, but for the first and last, which may touch the ends of the arrays.
+        band.sheets.count = max(1, sheets.count - 1 - sheet) if sheet and tall == windows else 1
+        for top from 0 <= top < windows by tall:
+            row, band.windows = origin + top * band.stride, min(tall, windows - top)
+            band.source = source + sheet * sheets.source_step + row * band.source_pitch
+            band.target = target + sheet * sheets.target_step + top * band.target_pitch
+            band.above = max(-row, 0)
+            band.rows = min((band.windows - 1) * band.stride + band.size, rows - row) - band.above
+            if band.size == 5:
+                fold_band_by(step.rule, <Five*>NULL, band)
+            elif band.stride == 1:
+                fold_band_by(step.rule, <Three*>NULL, band)
+            else:
+                fold_band_by(step.rule, <ThreeByTwo*>NULL, band)
+        sheet += band.sheets.count
 
 
 cdef void fold_columns(Worker* worker, const Pass* step) noexcept nogil:
     """Fold height and width together, for rows that hold all channels."""
     cdef const Axis* width = &worker.job.axes[WIDTH]
-    cdef const Box* box = &step.target_box
-    cdef intp channels = box.size[CHANNEL], length = box.size[WIDTH] * channels
+    cdef const View* source = &step.source
+    cdef const View* target = &step.target
+    cdef Box box = step.target_box
+    cdef intp plane, group, unused, channels = box.size[CHANNEL], length = box.size[WIDTH] * channels
     cdef intp first = (box.start[WIDTH] * width.stride - width.before - step.source_box.start[WIDTH]) * channels
+    cdef Loop[DIMS] loops
     cdef Columns band
-    band.source_pitch, band.target_pitch = step.source.stride[HEIGHT], step.target.stride[HEIGHT]
-    band.height, band.taps, band.tap_step = worker.job.axes[HEIGHT], width.kernel, width.dilation * channels
-    band.lanes, band.mode, band.scaling = min(length, <intp>LANES), DENSE if width.stride == 1 else EVEN, step.scaling
-    band.array = <lane_t*>step.source.data - step.source.behind
-    band.array_end = <lane_t*>step.source.data + step.source.available
+    band.source_pitch, band.target_pitch = source.stride[HEIGHT], target.stride[HEIGHT]
+    band.size, band.stride, band.tap_step = width.kernel, width.stride, channels
+    band.lanes, band.scaling = min(length, <intp>LANES), step.scaling
+    band.array, band.array_end = <lane_t*>source.data - source.behind, <lane_t*>source.data + source.available
     list_columns(worker, &band, first, step.source_box.size[WIDTH] * channels, length)
-    if step.rule == MAX:
-        fold_bands(<Max*>NULL, worker, step, &band, first)
-    elif step.rule == MIN:
-        fold_bands(<Min*>NULL, worker, step, &band, first)
-    elif LANE_BITS > 8:
-        fold_bands(<Sum*>NULL, worker, step, &band, first)
+    box.size[HEIGHT], box.size[WIDTH], box.size[CHANNEL] = 1, 1, 0
+    loops_over(&box, source.stride, target.stride, loops, &unused)
+    for plane in range(source.planes):
+        for group in range(loops[1].count):
+            fold_sheets(
+                &band, step, &worker.job.axes[HEIGHT],
+                <lane_t*>source.data + plane * source.plane + group * loops[1].source_step + first,
+                <lane_t*>target.data + plane * target.plane + group * loops[1].target_step, loops[0],
+            )

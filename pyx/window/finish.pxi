@@ -10,10 +10,12 @@ cdef inline lane_t least_safe_sum(const Job* job) noexcept nogil:
 cdef void mark_unsafe_sums(lane_t* sums, intp count, lane_t least) noexcept nogil:
     """Replace sums that left the safe range by -1, which division turns into minus the window's share."""
     cdef Vec total
+    cdef Bits unsafe
     cdef intp i
     for i from 0 <= i < count by LANES:
         total = load(sums + i)
-        store(sums + i, choose((less(splat(0), total) & less(total, splat(least))) | equal(total, splat(HIGHEST)), splat(<lane_t>-1), total))
+        unsafe = (less(splat(0), total) & less(total, splat(least))) | equal(total, splat(HIGHEST))
+        store(sums + i, choose(unsafe, splat(<lane_t>-1), total))
 
 
 cdef void take_roots(const Job* job, const Box* box, lane_t* values, lane_t* roots) noexcept nogil:
@@ -41,7 +43,9 @@ cdef void divide_moments(Job* job, const Box* box, lane_t* values, const lane_t*
                     values[lane] = <lane_t>careful_weighted(job, box, lane)
 
 
-cdef void divide_exactly(Worker* worker, const Box* box, lane_t* low, const lane_t* high, lane_t* counts) noexcept nogil:
+cdef void divide_exactly(
+    Worker* worker, const Box* box, lane_t* low, const lane_t* high, lane_t* counts
+) noexcept nogil:
     """Join the sums of halves and divide in 128 bits, rounding to nearest even."""
     cdef const Job* job = worker.job
     cdef const lane_t* divisors = NULL if job.divisor else counts if counts != NULL else tabulate(worker, box)
@@ -117,7 +121,9 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
     write_tile(&job.indices, job.target_stride, box, last)
 
 
-cdef void apply_slopes(const Worker* worker, const Box* box, lane_t* sums, intp plane, const lane_t* cells) noexcept nogil:
+cdef void apply_slopes(
+    const Worker* worker, const Box* box, lane_t* sums, intp plane, const lane_t* cells
+) noexcept nogil:
     """Multiply the gathered weights by each cell's own factor of the derivative."""
     cdef const Job* job = worker.job
     cdef lane_t* second = sums + plane

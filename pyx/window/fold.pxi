@@ -22,7 +22,7 @@ cdef struct Fold:
     Scaling scaling
     intp target_plane       # from the values to the second plane, and from that to the draws
     intp window             # REDUCE: adjacent cells under each tap
-    bint prefetches         # the source is too large for the caches
+    int prefetches          # 1 if the source outgrows a core's own cache, 2 if also the shared one
     # PICK only:
     intp source_advance, target_advance
     bint permutes
@@ -47,7 +47,9 @@ cdef inline Vec scaled(Vec total, Scaling scaling) noexcept nogil:
         return total
     if LANE_IS_FLOAT:
         return total * scaling.factor if scaling.kind == MULTIPLY else total / scaling.factor
-    return from_bits((as_bits(total + scaling.factor) + (as_bits(total) >> scaling.shift & splat_bits(1))) >> scaling.shift)
+    return from_bits(
+        (as_bits(total + scaling.factor) + (as_bits(total) >> scaling.shift & splat_bits(1))) >> scaling.shift
+    )
 
 
 cdef inline void put(Rule* rule, const Fold* fold, lane_t* target, Pair result, intp count) noexcept nogil:
@@ -63,7 +65,9 @@ cdef inline void put(Rule* rule, const Fold* fold, lane_t* target, Pair result, 
             store_first(target + fold.target_plane, result.second, count)
 
 
-cdef inline void fold_vector(Rule* rule, const Source* cell, lane_t* target, const Fold* fold, Mode mode) noexcept nogil:
+cdef inline void fold_vector(
+    Rule* rule, const Source* cell, lane_t* target, const Fold* fold, Mode mode
+) noexcept nogil:
     put(rule, fold, target, apply_rule(rule, cell, &fold.taps, mode, target + 2 * fold.target_plane), LANES)
 
 
@@ -72,15 +76,18 @@ cdef inline void fold_row(Rule* rule, const Source* source, lane_t* target, cons
     cdef intp stride = 1 if mode == DENSE else 4 if mode == QUADS else 2
     cdef intp at, tap, last = fold.length - LANES
     for at from 0 <= at < last by LANES:
-        if fold.prefetches:
+        if fold.prefetches > 1:
+            # Many taps mostly read what earlier windows have read, so the last and the middle ones will do.
             for tap in range(fold.taps.count):
-                prefetch(<char*>(source + at * stride + fold.taps.offsets[tap]) + PREFETCH_BYTES)
+                if tap >= fold.taps.count - 2 or 0 <= tap - (fold.taps.count - 1) // 2 <= 1 or fold.taps.count <= 4:
+                    prefetch(<char*>(source + at * stride + fold.taps.offsets[tap]) + PREFETCH_BYTES)
         fold_vector(rule, source + at * stride, target + at, fold, mode)
     fold_vector(rule, source + last * stride, target + last, fold, mode)
 
 
 cdef inline void fold_strip(
-    Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp first, intp end, intp final, int vectors
+    Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp first, intp end, intp final,
+    int vectors, intp ahead,
 ) noexcept nogil:
     """Fold taps [first, end) into `target` for some vectors, the last of them at `final`."""
     cdef Vec[STRIP] total
@@ -98,6 +105,9 @@ cdef inline void fold_strip(
         tap += 1
     while tap < end:
         a, b = source + fold.taps.offsets[tap], source + fold.taps.offsets[tap + 1]
+        for i in range((vectors + 1) // 2 if ahead else 0):
+            prefetch(a + ahead + 2 * i * LANES)
+            prefetch(b + ahead + 2 * i * LANES)
         for i in range(vectors):
             total[i] = combine_two(rule, total[i], load_source(a + at[i]), load_source(b + at[i]))
         tap += 2
@@ -108,12 +118,21 @@ cdef inline void fold_strip(
 cdef inline void fold_long_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
     """Fold many taps over a row of at least STRIP vectors, sweeping the row once for each few taps."""
     cdef intp at, first = 0, end, singles = ceil_div(fold.length, LANES) % STRIP * LANES
+    # Short rows are fetched a sweep ahead, and long ones further along.
+    cdef intp ahead = PREFETCH_BYTES // sizeof(Source) if fold.prefetches else 0
+    if ahead and fold.taps.count > STREAMS + 2 and fold.length <= 2 * ahead:
+        ahead = max(ahead, STREAMS * (fold.taps.offsets[1] - fold.taps.offsets[0]))
     while first < fold.taps.count:
-        end = first + STREAMS if fold.taps.count - first > STREAMS + 2 and fold.length > 2 * STRIP * LANES else fold.taps.count
+        end = fold.taps.count
+        if end - first > STREAMS + 2 and fold.length > 2 * STRIP * LANES:
+            end = first + STREAMS
         for at from 0 <= at < singles by LANES:
-            fold_strip(rule, source + at, target + at, fold, first, end, 0, 1)
+            fold_strip(rule, source + at, target + at, fold, first, end, 0, 1, ahead)
         for at from singles <= at < fold.length by STRIP * LANES:
-            fold_strip(rule, source + at, target + at, fold, first, end, min((STRIP - 1) * LANES, fold.length - LANES - at), STRIP)
+            fold_strip(
+                rule, source + at, target + at, fold, first, end, min((STRIP - 1) * LANES, fold.length - LANES - at),
+                STRIP, ahead
+            )
         first = end
 
 
@@ -132,7 +151,9 @@ cdef const intp* copy_taps(const Fold* fold, intp at, intp itemsize) noexcept no
     return offsets
 
 
-cdef inline Pair pick_vector(Rule* rule, const Source* cell, const lane_t* target, const Fold* fold, const Taps* taps) noexcept nogil:
+cdef inline Pair pick_vector(
+    Rule* rule, const Source* cell, const lane_t* target, const Fold* fold, const Taps* taps
+) noexcept nogil:
     cdef Pair result = apply_rule(rule, cell, taps, PICK, target + 2 * fold.target_plane)
     # Where a variable shuffle is one instruction, it is cheaper than asking whether it is needed.
     if Rule is not Sample and (fold.permutes or (VECTOR_BYTES == 32 and LANE_BITS >= 32)):
@@ -150,7 +171,9 @@ cdef inline void pick_row(Rule* rule, const Source* source, lane_t* target, cons
         source, done = source + fold.source_advance, done + fold.target_advance
 
 
-cdef inline void repeat_row(Rule* rule, const Source* source, lane_t* target, const Fold* given, intp room) noexcept nogil:
+cdef inline void repeat_row(
+    Rule* rule, const Source* source, lane_t* target, const Fold* given, intp room
+) noexcept nogil:
     """Fill a row with one window's result."""
     cdef Fold fold = given[0]
     cdef Pair result = pick_vector(rule, source, target, given, &given.taps)
@@ -185,53 +208,84 @@ cdef inline Vec across_lanes(Rule* rule, Vec value) noexcept nogil:
     return value
 
 
-cdef inline Vec moment_of(Vec value, bint squared) noexcept nogil:
+cdef inline Vec moment_at(const Source* cell, bint squared) noexcept nogil:
+    cdef Vec value = load_source(cell)
     return nan_where(less(value, splat(0)), value * value) if squared else value
 
 
 cdef inline Vec reduce_values(Rule* rule, const Source* source, const Fold* fold, bint squared) noexcept nogil:
-    """Fold stretches of `window` >= LANES adjacent cells into one value, which fills every lane."""
-    cdef Vec a, b, start = splat(neutral(id_of(rule))), total = start, other = start
-    cdef intp tap, at, last = fold.window - LANES
+    """Fold stretches of `window` >= LANES adjacent cells into one vector, whose lanes remain to be combined."""
+    cdef Vec start = splat(neutral(id_of(rule))), total = start, part, other
+    cdef intp tap, at, end, last = fold.window - LANES
     cdef Bits unseen = less(splat(<lane_t>(LANES - 1 - (fold.window - 1) % LANES)), lane_ramp() + splat(1))
     cdef const Source* cell
     for tap in range(fold.taps.count):
-        cell = source + fold.taps.offsets[tap]
-        at = 0
-        while at + LANES < last:
-            a = moment_of(load_source(cell + at), squared)
-            b = moment_of(load_source(cell + at + LANES), squared)
-            total, other = other, combine_two(rule, total, a, b)
-            at += 2 * LANES
-        a = moment_of(load_source(cell + at), squared) if at < last else start
-        b = choose(unseen, moment_of(load_source(cell + last), squared), start)
-        total = combine_two(rule, total, a, b)
-    return across_lanes(rule, combine(rule, total, other))
+        cell, at = source + fold.taps.offsets[tap], 0
+        while at + 3 * LANES < last:
+            # A long sum goes in blocks, to keep its rounding error small.
+            part, other, end = start, start, min(last - 3 * LANES, at + 128 * LANES)
+            while at < end:
+                part = combine_two(rule, part, moment_at(cell + at, squared), moment_at(cell + at + LANES, squared))
+                other = combine_two(
+                    rule, other, moment_at(cell + at + 2 * LANES, squared), moment_at(cell + at + 3 * LANES, squared)
+                )
+                at += 4 * LANES
+            total = combine_two(rule, total, part, other)
+        part = choose(unseen, moment_at(cell + last, squared), start)
+        while at < last:
+            part = combine(rule, part, moment_at(cell + at, squared))
+            at += LANES
+        total = combine(rule, total, part) if tap or last > 3 * LANES else part
+    return total
 
 
 cdef inline Vec reduce_positions(const lane_t* source, const Fold* fold, Vec best) noexcept nogil:
-    cdef Vec position, found = splat(nowhere())
+    cdef Vec value, position, found = splat(nowhere())
     cdef intp tap, step, at
     cdef const lane_t* cell
     for tap in range(fold.taps.count):
         cell = source + fold.taps.offsets[tap]
         for step in range(ceil_div(fold.window, LANES)):
             at = min(step * LANES, fold.window - LANES)
+            value = load_once(cell + at)
+            if not any_lane(equal(value, best) | either_nan(value, value)):
+                continue
             position = lane_ramp() + splat(fold.taps.codes[tap] + <lane_t>at)
             if fold.taps.positions:
                 position = position + load(cell + fold.taps.positions + at)
-            found = earliest(found, position, load(cell + at), best)
+            found = earliest(found, position, value, best)
+            if not fold.taps.positions:
+                # These cells come in row-major order.
+                return across_lanes(<Min*>NULL, found)
     return across_lanes(<Min*>NULL, found)
 
 
 cdef inline void reduce_window(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
     cdef Pair result
-    result.value = result.second = reduce_values(rule, source, fold, False)
+    result.value = result.second = across_lanes(rule, reduce_values(rule, source, fold, False))
     if Rule is Moments:
-        result.second = reduce_values(rule, source, fold, True)
+        result.second = across_lanes(rule, reduce_values(rule, source, fold, True))
     elif Rule is ArgMax or Rule is ArgMin:
         result.second = reduce_positions(<const lane_t*>source, fold, result.value)
     put(rule, fold, target, result, 1)
+
+
+cdef inline intp reduce_side_by_side(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
+    """Do a vector of windows at a time, combining the lanes of all of them in one tree; return how many were done."""
+    cdef Vec[LANES] totals
+    cdef intp row = 0, i
+    cdef int level
+    if has_second(id_of(rule)) or LANES > 8 or fold.rows.target_step != 1:
+        return 0
+    while row + LANES <= fold.rows.count:
+        for i in range(LANES):
+            totals[i] = reduce_values(rule, source + (row + i) * fold.rows.source_step, fold, False)
+        for level in range(1, 4):
+            for i in range(LANES >> level):
+                totals[i] = in_order(join_neighbours(rule, totals[2 * i], totals[2 * i + 1]))
+        put(rule, fold, target + row, Pair(totals[0], totals[0]), LANES)
+        row += LANES
+    return row
 
 
 cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode mode, int unrolled) noexcept nogil:
@@ -239,7 +293,7 @@ cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode
     # Local copies stay in registers, which the compiler cannot prove of `given` across vector stores.
     cdef Fold fold = given[0]
     cdef intp[MOST_UNROLLED] offsets
-    cdef intp tap, sheet, row
+    cdef intp tap, sheet, row, done
     cdef const Source* source
     cdef lane_t* target
     if unrolled:
@@ -249,7 +303,9 @@ cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode
     for sheet in range(fold.sheets.count):
         source = origin + sheet * fold.sheets.source_step
         target = fold.target + sheet * fold.sheets.target_step
-        for row in range(fold.rows.count):
+        done = reduce_side_by_side(rule, source, target, &fold) if mode == REDUCE else 0
+        source, target = source + done * fold.rows.source_step, target + done
+        for row in range(done, fold.rows.count):
             if mode == PICK:
                 pick_row(rule, source, target, &fold, fold.room - row * fold.room_step)
             elif mode == REPEAT:
@@ -281,6 +337,10 @@ cdef void dense_kernel(Rule* rule, const Source* origin, const Fold* fold) noexc
         sweep(rule, origin, fold, DENSE, 4)
     elif fold.taps.count == 5 and plain and native:
         sweep(rule, origin, fold, DENSE, 5)
+    elif fold.taps.count == 6 and plain and native and LANE_IS_FLOAT:
+        sweep(rule, origin, fold, DENSE, 6)
+    elif fold.taps.count == 7 and plain and native and LANE_IS_FLOAT:
+        sweep(rule, origin, fold, DENSE, 7)
     elif fold.taps.count == 9 and native:
         sweep(rule, origin, fold, DENSE, 9)
     elif plain and fold.taps.count and fold.length > (STRIP - 1) * LANES:
@@ -296,6 +356,8 @@ cdef void strided_kernel(Rule* rule, const Source* origin, const Fold* fold) noe
             sweep(rule, origin, fold, PAIRS, 1)
         elif fold.taps.count == 2:
             sweep(rule, origin, fold, PAIRS, 2)
+        elif fold.taps.count == 3 and native and LANE_IS_FLOAT:
+            sweep(rule, origin, fold, PAIRS, 3)
         elif fold.taps.count == 4:
             sweep(rule, origin, fold, PAIRS, 4)
         else:
@@ -303,7 +365,10 @@ cdef void strided_kernel(Rule* rule, const Source* origin, const Fold* fold) noe
     elif fold.mode == QUADS and plain:
         sweep(rule, origin, fold, QUADS, 0)
     elif fold.mode == REDUCE and Rule is not Sample:
-        sweep(rule, origin, fold, REDUCE, 0)
+        if fold.taps.count == 1 and plain and native:
+            sweep(rule, origin, fold, REDUCE, 1)
+        else:
+            sweep(rule, origin, fold, REDUCE, 0)
     elif fold.taps.count == 2 and not plain:
         sweep(rule, origin, fold, EVEN, 2)
     elif fold.taps.count == 3 and native:

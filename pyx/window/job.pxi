@@ -35,10 +35,11 @@ cdef struct Schedule:
     bint stages, finishes   # elementwise work before and after the passes
     intp[DIMS] tile         # targets in a tile
     intp[DIMS] reach        # source cells that one piece of a tile may span
+    intp group              # pixels of one long window that are first folded as one wide row, or 0
     int levels              # partial results alive while pieces are merged
     int slices              # tasks that share one tile's windows
     # Scratch, in lanes per plane:
-    intp staged_size, work_size, result_size, doubling_size, column_size, masks_size
+    intp staged_size, work_size, result_size, doubling_size, masks_size
     intp most_taps
     intp tiles, scratch_bytes
     double work
@@ -80,7 +81,6 @@ cdef struct Worker:
     lane_t* result
     lane_t* table
     lane_t* doubling
-    lane_t* column
     lane_t* masks
     lane_t* work[2]
     intp* offsets
@@ -102,13 +102,14 @@ cdef struct View:
     intp plane          # from one plane to the next
     intp available      # elements that may be loaded from `data` on
     intp behind         # ... and before it
-    bint streams        # it is read from memory, not from a cache
+    int streams         # as Fold.prefetches
     intp slack          # lanes after each row that may be overwritten
 
 cdef enum:
     # The most planes that elementwise work uses: backward's two sums, x and its mask.
     ELEMENTWISE_PLANES = 4
-    CACHED_BYTES = 1 << 23
+    OWN_CACHE_BYTES = 1 << 20
+    SHARED_CACHE_BYTES = 1 << 24
 
 
 cdef inline int spare_planes(const Job* job) noexcept nogil:
@@ -147,7 +148,6 @@ cdef intp lay_out(Worker* worker, Job* job, char* scratch) noexcept nogil:
     worker.work[0] = <lane_t*>carve(scratch, &used, work)
     worker.work[1] = <lane_t*>carve(scratch, &used, work if schedule.passes > 2 or schedule.stuffs else 0)
     worker.doubling = <lane_t*>carve(scratch, &used, 2 * schedule.doubling_size * lane)
-    worker.column = <lane_t*>carve(scratch, &used, schedule.column_size * lane)
     worker.masks = <lane_t*>carve(scratch, &used, schedule.masks_size * lane)
     worker.staged = <lane_t*>carve(scratch, &used, spare_planes(job) * schedule.staged_size * lane)
     worker.result = <lane_t*>carve(scratch, &used, schedule.levels * level_size(job) * lane)
@@ -169,11 +169,11 @@ cdef inline intp offset_in(const intp* stride, const intp* position) noexcept no
 
 cdef inline View array_view(const Array* array, const intp* stride, const Box* box) noexcept nogil:
     cdef View result
-    cdef intp start = offset_in(stride, box.start)
+    cdef intp start = offset_in(stride, box.start), size = array.size * array.itemsize
     result.data, result.type, result.itemsize = array.data + start * array.itemsize, array.type, array.itemsize
     memcpy(result.stride, stride, sizeof(result.stride))
     result.planes, result.plane, result.available, result.slack = 1, 0, array.size - start, 0
-    result.behind, result.streams = start, array.size * array.itemsize > (<intp>1 << TUNE[6])
+    result.behind, result.streams = start, (size > OWN_CACHE_BYTES) + (size > SHARED_CACHE_BYTES)
     return result
 
 
@@ -188,7 +188,7 @@ cdef inline View scratch_view(lane_t* data, const Box* box, intp pitch, int plan
     result.stride[DEPTH] = result.stride[HEIGHT] * box.size[HEIGHT]
     result.stride[OUTER] = result.stride[DEPTH] * box.size[DEPTH]
     result.planes, result.plane, result.available = planes, plane, <intp>1 << 40
-    result.behind, result.streams = 0, False
+    result.behind, result.streams = LANES, False  # the list of taps comes first in scratch
     result.slack = result.stride[HEIGHT] - row
     return result
 
@@ -216,7 +216,9 @@ cdef inline int merge_loops(const Loop* given, Loop* loops, intp* length, bint i
     return count
 
 
-cdef int loops_over(const Box* box, const intp* source_stride, const intp* target_stride, Loop* loops, intp* length) noexcept nogil:
+cdef int loops_over(
+    const Box* box, const intp* source_stride, const intp* target_stride, Loop* loops, intp* length
+) noexcept nogil:
     cdef Loop[CHANNEL] given
     cdef int dim
     for dim in range(CHANNEL):

@@ -82,7 +82,9 @@ cdef inline void scan_strip(
         first = end
 
 
-cdef void scan_kernel(Rule* rule, const Source* source, const Pass* step, const Axis* axis, int dim, const Strip* strip) noexcept nogil:
+cdef void scan_kernel(
+    Rule* rule, const Source* source, const Pass* step, const Axis* axis, int dim, const Strip* strip
+) noexcept nogil:
     cdef Strip adjacent
     cdef bint is_adjacent = axis.stride == 1
     cdef int i
@@ -97,7 +99,9 @@ cdef void scan_kernel(Rule* rule, const Source* source, const Pass* step, const 
         scan_strip(rule, source, step, axis, dim, strip[0], LANES, axis.stride)
 
 
-cdef inline void scan_source(Rule* rule, const Pass* step, const Axis* axis, int dim, const Strip* strip) noexcept nogil:
+cdef inline void scan_source(
+    Rule* rule, const Pass* step, const Axis* axis, int dim, const Strip* strip
+) noexcept nogil:
     cdef Type type = step.source.type
     if strip.lanes < LANES or not widens_on_load(type):
         scan_kernel(rule, <const Native*>step.source.data, step, axis, dim, strip)
@@ -202,7 +206,9 @@ cdef void double_block(Worker* worker, const Pass* whole, const Axis* axis, cons
         step.source_box.start[dim] = block.start[dim]
         first += (block.start[dim] - whole.target_box.start[dim]) * step.source.stride[dim]
         step.target.data += (block.start[dim] - whole.target_box.start[dim]) * step.target.stride[dim] * sizeof(lane_t)
-    runs[WIDTH] = Run(block.start[WIDTH], block.size[WIDTH], 1, axis.stride, Span(step.source_box.start[WIDTH], 1, 1, 0), 0)
+    runs[WIDTH] = Run(
+        block.start[WIDTH], block.size[WIDTH], 1, axis.stride, Span(step.source_box.start[WIDTH], 1, 1, 0), 0
+    )
     step.source.data += first * sizeof(lane_t)
     step.source.planes, step.seed_offsets = 1, &seeds[0]
     step.seeds = double_window(

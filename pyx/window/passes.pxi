@@ -19,7 +19,7 @@ cdef inline intp windows_per_vector(intp lanes, intp step) noexcept nogil:
 
 cdef inline bint reduces_faster(intp taps, intp step) noexcept nogil:
     """Tell whether single-channel windows are folded faster one at a time, along the lanes."""
-    return taps >= LANES and taps // windows_per_vector(1, step) > taps // LANES + 6
+    return taps >= LANES and taps // windows_per_vector(1, step) > taps // LANES + 4
 
 
 cdef void tabulate_picks(Fold* fold, intp lanes, Loop pixels) noexcept nogil:
@@ -143,7 +143,9 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
     if fold.rows.target_step == fold.length and not step.sparse:
         fold.room, fold.room_step = fold.rows.count * fold.length, fold.length
     else:
-        fold.room, fold.room_step = fold.length + (target.slack if fold.length == target.stride[HEIGHT] - target.slack else 0), 0
+        fold.room, fold.room_step = fold.length + (
+            target.slack if fold.length == target.stride[HEIGHT] - target.slack else 0
+        ), 0
 
     for plane in range(1 if has_second(step.rule) else source.planes):
         for i in range(loops[3].count):

@@ -44,48 +44,58 @@ cdef inline bint scatter_one(Band band, lane_t value, int64_t index, intp channe
     return True
 
 
-cdef inline void scatter_loop(
-    Scatter* scatter, Band* given, const lane_t* values, const int64_t* indices, intp pixels, intp channels,
-    Span expected, bint planar, bint overwrites,
+cdef inline intp scatter_cleared(
+    Band band, const lane_t* values, const int64_t* indices, intp at, intp count, bint planar, bint overwrites
 ) noexcept nogil:
+    """Scatter from `at` on, and return the first value that falls outside the cleared cells, or `count`."""
+    cdef intp i
+    while at + 4 <= count:
+        for i in range(4):
+            if not scatter_one(band, values[at + i], indices[at + i], 0 if planar else at + i, overwrites):
+                return at + i
+        at += 4
+    while at < count and scatter_one(band, values[at], indices[at], 0 if planar else at, overwrites):
+        at += 1
+    return at
+
+
+cdef inline void scatter_all(
+    Scatter* scatter, Band* given, const lane_t* values, const int64_t* indices, intp count, intp channels,
+    Span expected,
+    bint planar, bint overwrites,
+) noexcept nogil:
+    """Scatter `count` values: those of a single channel in one go, others pixel by pixel."""
     cdef Band band = given[0]
-    cdef intp at, i, length = pixels if planar else channels
+    cdef const lane_t* end = values + count
+    cdef intp at, length = count if planar else channels
     if planar:
         band.channels = 1
-    for _ in range(1 if planar else pixels):
-        at = 0
+    while values < end:
+        at = scatter_cleared(band, values, indices, 0, length, planar, overwrites)
         while at < length:
-            # Four at a time, until one falls outside the cleared cells.
-            i = 0
-            while at + 4 <= length and i % 4 == 0:
-                for i in range(1, 5):
-                    if not scatter_one(band, values[at], indices[at], 0 if planar else at, overwrites):
-                        i = 1
-                        break
-                    at += 1
-            if at == length:
-                break
-            if not scatter_one(band, values[at], indices[at], 0 if planar else at, overwrites):
-                if <uint64_t>indices[at] - <uint64_t>band.first < <uint64_t>band.count:
-                    clear_up_to(given, indices[at] - band.first + 1)
-                    band.cleared = given.cleared
-                    continue
+            if <uint64_t>indices[at] - <uint64_t>band.first < <uint64_t>band.count:
+                clear_up_to(given, indices[at] - band.first + 1)
+                band.cleared = given.cleared
+            else:
                 # An index outside the band is in order only if the task of another band will see it.
                 if <uint64_t>indices[at] - <uint64_t>expected.first >= <uint64_t>expected.count and indices[at] != -1:
                     scatter.status = BAD_INDEX
-            at += 1
+                at += 1
+            at = scatter_cleared(band, values, indices, at, length, planar, overwrites)
         values, indices = values + length, indices + length
 
 
 cdef void scatter_pixels(
-    Scatter* scatter, Band* band, const lane_t* values, const int64_t* indices, intp pixels, intp channels, Span expected
+    Scatter* scatter, Band* band, const lane_t* values, const int64_t* indices, intp count, intp channels, Span expected
 ) noexcept nogil:
-    if scatter.overwrites:
-        scatter_loop(scatter, band, values, indices, pixels, channels, expected, band.channels == 1, True)
+    if scatter.overwrites and band.channels == 1:
+        scatter_all(scatter, band, values, indices, count, channels, expected, True, True)
+    elif scatter.overwrites:
+        scatter_all(scatter, band, values, indices, count, channels, expected, False, True)
     elif band.channels == 1:
-        scatter_loop(scatter, band, values, indices, pixels, channels, expected, True, False)
+        scatter_all(scatter, band, values, indices, count, channels, expected, True, False)
     else:
-        scatter_loop(scatter, band, values, indices, pixels, channels, expected, False, False)
+        scatter_all(scatter, band, values, indices, count, channels, expected, False, False)
 
 
 cdef inline Span cells_of_rows(const Scatter* scatter, intp first, intp count) noexcept nogil:
@@ -97,7 +107,8 @@ cdef inline Span cells_of_rows(const Scatter* scatter, intp first, intp count) n
 
 cdef void scatter_given(Scatter* scatter, Band band, const Box* windows, lane_t* converted) noexcept nogil:
     cdef const intp* stride = &scatter.job.target_stride[0]
-    cdef intp first = windows.start[scatter.dim], end = first + windows.size[scatter.dim], row_size = stride[scatter.dim]
+    cdef intp first = windows.start[scatter.dim], end = first + windows.size[scatter.dim]
+    cdef intp row_size = stride[scatter.dim]
     cdef bint native = is_lane_type(scatter.values.type), partial = scatter.bands > 1 and not scatter.anywhere
     cdef intp plane, row, rows, start, done, count, chunk = max(1, CHUNK // row_size)
     cdef intp piece = max(1, CHUNK // band.channels) * band.channels
@@ -119,14 +130,16 @@ cdef void scatter_given(Scatter* scatter, Band band, const Box* windows, lane_t*
                     read_lanes(&scatter.values, start, count, converted)
                 scatter_pixels(
                     scatter, &band, <const lane_t*>scatter.values.data + start if native else converted,
-                    <const int64_t*>scatter.indices.data + start, count // band.channels, band.channels, expected,
+                    <const int64_t*>scatter.indices.data + start, count, band.channels, expected,
                 )
             row += rows
         clear_up_to(&band, band.count)
         band.cells += band.count * band.channels
 
 
-cdef void scatter_found(Scatter* scatter, Worker* worker, Band band, const Box* windows, int64_t* indices) noexcept nogil:
+cdef void scatter_found(
+    Scatter* scatter, Worker* worker, Band band, const Box* windows, int64_t* indices
+) noexcept nogil:
     """Find the winners tile by tile and scatter at once, so that they are never all in memory."""
     cdef Job* job = scatter.job
     cdef lane_t* values = worker.result
@@ -149,7 +162,7 @@ cdef void scatter_found(Scatter* scatter, Worker* worker, Band band, const Box* 
                 (tile.start[OUTER] - windows.start[OUTER] + plane) * band.count * band.channels
             )
             scatter_pixels(
-                scatter, &band, values + plane * size, indices + plane * size, size // tile.size[CHANNEL], tile.size[CHANNEL],
+                scatter, &band, values + plane * size, indices + plane * size, size, tile.size[CHANNEL],
                 Span(0, INT64_MAX, 1, 0),
             )
 
@@ -197,7 +210,9 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
         windows = windows_touching(scatter, first_row, rows)
         windows.start[OUTER] = number // scatter.bands * scatter.planes_per_task
         windows.size[OUTER] = min(scatter.planes_per_task, job.axes[OUTER].sources - windows.start[OUTER])
-        start, size = windows.start[OUTER] * job.source_stride[OUTER] + first_row * row, windows.size[OUTER] * rows * row
+        start, size = (
+            windows.start[OUTER] * job.source_stride[OUTER] + first_row * row, windows.size[OUTER] * rows * row
+        )
         band.cells = <lane_t*>scatter.target.data + start if native else <lane_t*>(buffer + buffer_bytes(scatter))
         band.first, band.count, band.channels = first_row * row // channels, rows * row // channels, channels
         if scatter.indices.data != NULL:
@@ -227,7 +242,9 @@ cdef int run_scatter(Scatter* scatter) except -1:
         threads = threads_for(work)
         scatter.band = ceil_div(axis.sources, 1 if planes >= 4 * threads or planes % threads == 0 else threads)
     else:
-        scatter.band = min(axis.sources, round_up(max(1, BAND_BYTES // row_bytes, 4 * shared), axis.stride if searches else 1))
+        scatter.band = min(
+            axis.sources, round_up(max(1, BAND_BYTES // row_bytes, 4 * shared), axis.stride if searches else 1)
+        )
     scatter.bands = ceil_div(axis.sources, scatter.band)
     scatter.planes_per_task = max(1, BAND_BYTES // 4 // (row_bytes * axis.sources)) if scatter.bands == 1 else 1
     if searches and scatter.bands == 1:

@@ -4,9 +4,9 @@ from libc.math cimport log2
 
 cdef enum:
     MOST_TAPS = 128             # in one pass: keeps a float32 sum within 1e-5
-    REDUCE_REACH = 256 * LANES  # the same bound for windows folded along the lanes
-    SOFT_BYTES = 16384          # a tile's largest buffer, so that it stays in the first-level cache
-    HARD_BYTES = 262144         # ... unless overlapping windows would then be folded again and again
+    REDUCE_REACH = 4096 * LANES  # the same bound for windows folded along the lanes
+    SOFT_BYTES = 32768          # a tile's largest buffer, so that it stays near the core
+    HARD_BYTES = 524288         # ... unless overlapping windows would then be folded again and again
     SLICES = 8
 
 
@@ -41,7 +41,9 @@ cdef void choose_margins(Job* job) noexcept nogil:
     cdef double padded = widest_range(&axis, axis.targets)
     if axis.kind == SLIDING and extent(&axis) <= 4 * axis.sources + 64:
         schedule.doubles = plain and axis.kernel > 5 and axis.kernel > 2 * axis.stride and (
-            most_taps(&axis) * loads_per_tap(&axis, channels, plain) > (2.5 * log2(axis.kernel) - 1) * padded * channels / LANES
+            most_taps(&axis) * loads_per_tap(&axis, channels, plain) > (
+                2.5 * log2(axis.kernel) - 1
+            ) * padded * channels / LANES
         )
         schedule.margins = schedule.doubles or (
             narrow and axis.kernel <= MOST_TAPS and extent(&axis) * channels * <intp>sizeof(lane_t) <= SOFT_BYTES
@@ -60,7 +62,10 @@ cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept
     cdef const Axis* axis = &job.axes[WIDTH]
     cdef intp channels = job.axes[CHANNEL].sources, taps = most_taps(axis)
     cdef double per_tap = loads_per_tap(axis, channels, not has_second(job.rule))
-    cdef double direct = vertical_taps * taps * per_tap
+    # Loops over more than a few taps are not unrolled, and need whole strips of vectors to run well.
+    cdef double direct = vertical_taps * taps * per_tap * (
+        1.5 if vertical and vertical_taps * taps > 9 and channels < STRIP * LANES else 1
+    )
     cdef double separate = (vertical_taps + 1.5) * ceil_div(axis.sources * channels, LANES) + taps * per_tap + 2
     if job.schedule.doubles or job.schedule.scanned_dims or (vertical and widens(job) and channels < LANES):
         return False
@@ -76,16 +81,16 @@ cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept
 cdef bint suits_columns(const Job* job) noexcept nogil:
     cdef const Axis* height = &job.axes[HEIGHT]
     cdef const Axis* width = &job.axes[WIDTH]
-    cdef intp channels = job.axes[CHANNEL].sources
-    return (
-        not has_second(job.rule) and overlaps(height) and overlaps(width) and height.stride <= 2
-        and (width.stride == 1 or (width.stride == 2 and channels == 1))
-        and max(width.kernel, height.kernel) <= WIDEST_COLUMN_WINDOW and extent(height) <= 2 * WIDEST_COLUMN_WINDOW
-        and extent(width) * channels * <intp>sizeof(lane_t) <= SOFT_BYTES // 2
-        and (
-            rolling_size(height, width) == 3
-            or width.sources * channels <= (64 if max(width.kernel, height.kernel) <= 5 else 8) * LANES
-        )
+    cdef intp channels = job.axes[CHANNEL].sources, size = width.kernel
+    if has_second(job.rule) or not (overlaps(height) and overlaps(width)):
+        return False
+    if height.kernel != size or height.stride != width.stride or height.dilation != 1 or width.dilation != 1:
+        return False
+    if width.stride == 2:
+        return size == 3 and channels == 1
+    # Five long rows side by side no longer stay in the first-level cache.
+    return width.stride == 1 and (
+        size == 3 and channels <= 64 * LANES or size == 5 and width.sources * channels <= 64 * LANES
     )
 
 
@@ -102,7 +107,10 @@ cdef void choose_passes(Job* job) noexcept nogil:
     for dim in range(DEPTH, WIDTH):
         axis = &job.axes[dim]
         vertical |= (not is_unpooled(axis)) << dim
-        if not has_second(job.rule) and overlaps(axis) and axis.dilation == 1 and most_taps(axis) >= 6 + 4 * axis.stride:
+        if (
+            not has_second(job.rule) and overlaps(axis) and axis.dilation == 1
+            and most_taps(axis) >= 6 + 4 * axis.stride
+        ):
             schedule.scanned_dims |= 1 << dim
     if suits_columns(job):
         schedule.columns = True
@@ -123,7 +131,8 @@ cdef void choose_passes(Job* job) noexcept nogil:
             add_pass(schedule, width)
             width = 0
         if vertical == 1 << DEPTH | 1 << HEIGHT and (
-            schedule.scanned_dims or deep * tall > min(<double>MOST_TAPS, (deep + 1.5) * job.axes[HEIGHT].stride + tall)
+            schedule.scanned_dims or job.axes[DEPTH].kind == ADAPTIVE
+            or deep * tall > min(<double>MOST_TAPS, (deep + 1.5) * job.axes[HEIGHT].stride + tall)
         ):
             add_pass(schedule, 1 << DEPTH)
             vertical = 1 << HEIGHT
@@ -131,6 +140,23 @@ cdef void choose_passes(Job* job) noexcept nogil:
             add_pass(schedule, vertical)
         if width:
             add_pass(schedule, width)
+
+
+cdef inline bint is_global(const Job* job) noexcept nogil:
+    cdef const Axis* width = &job.axes[WIDTH]
+    return (
+        width.kind == SLIDING and width.targets == 1 and width.kernel == width.sources and width.dilation == 1
+        and width.before == 0
+        and job.axes[DEPTH].sources * job.axes[HEIGHT].sources == 1 and is_unpooled(&job.axes[DEPTH])
+        and is_unpooled(&job.axes[HEIGHT])
+    )
+
+
+cdef intp pixels_per_group(const Job* job) noexcept nogil:
+    cdef intp channels = job.axes[CHANNEL].sources, group = min(LANES * max(1, 16 // channels), <intp>64)
+    if has_second(job.rule) or job.schedule.skips or not is_global(job) or not 1 < channels <= 32 * LANES:
+        return 0
+    return group if job.axes[WIDTH].sources >= max(4 * group, <intp>MOST_TAPS * (channels >= LANES)) + 1 else 0
 
 
 cdef void choose_reach(Job* job) noexcept nogil:
@@ -145,13 +171,17 @@ cdef void choose_reach(Job* job) noexcept nogil:
             axis.kind == ADAPTIVE or (axis.kind == SLIDING and (axis.targets == 1 or axis.stride >= LANES))
         ):
             limit = REDUCE_REACH
+        if dim == WIDTH and schedule.group:
+            limit = MOST_TAPS * schedule.group
         schedule.reach[dim] = axis.sources
         if most_taps(axis) > limit and can_split(job, dim) and not schedule.scanned_dims >> dim & 1:
             schedule.reach[dim] = limit * tap_step(axis)
 
 
 cdef inline bint can_split(const Job* job, int dim) noexcept nogil:
-    return job.rule != SAMPLE and not (dim == WIDTH and job.schedule.margins) and not (dim > DEPTH and job.schedule.columns)
+    return job.rule != SAMPLE and not (
+        dim == WIDTH and job.schedule.margins
+    ) and not (dim > DEPTH and job.schedule.columns)
 
 
 cdef inline intp held(const Job* job, int dim) noexcept nogil:
@@ -170,29 +200,34 @@ cdef double size_scratch(Job* job) noexcept nogil:
     cdef const intp* tile = schedule.tile
     cdef Axis axis = last_axis(job)
     cdef double sources = 1, targets = 1, work, depth = held(job, DEPTH), height = held(job, HEIGHT)
-    cdef double pitch = LANES + <double>tile[CHANNEL] * (widest_range(&axis, tile[WIDTH]) if schedule.margins else held(job, WIDTH))
+    cdef double pitch = LANES + <double>tile[CHANNEL] * (
+        widest_range(&axis, tile[WIDTH]) if schedule.margins else held(job, WIDTH)
+    )
     cdef int dim, number
-    schedule.levels = 1
+    schedule.levels = 1 + (schedule.group > 0)
     for dim in range(DIMS):
         sources *= held(job, dim)
         targets *= tile[dim]
-        schedule.levels += halvings(min(widest_range(&job.axes[dim], tile[dim]), job.axes[dim].sources), schedule.reach[dim])
-    work = tile[OUTER] * depth * height * pitch * schedule.stuffs
+        schedule.levels += halvings(
+            min(widest_range(&job.axes[dim], tile[dim]), job.axes[dim].sources), schedule.reach[dim]
+        )
+    work = tile[OUTER] * (depth * height * pitch * schedule.stuffs + schedule.group * tile[CHANNEL])
     for number in range(schedule.passes - 1):
         depth = tile[DEPTH] if schedule.pass_dims[number] >> DEPTH & 1 else depth
         height = tile[HEIGHT] if schedule.pass_dims[number] >> HEIGHT & 1 else height
-        pitch = max(pitch, LANES + <double>tile[CHANNEL] * tile[WIDTH]) if schedule.pass_dims[number] >> WIDTH else pitch
+        pitch = max(
+            pitch, LANES + <double>tile[CHANNEL] * tile[WIDTH]
+        ) if schedule.pass_dims[number] >> WIDTH else pitch
         work = max(work, tile[OUTER] * depth * height * pitch)
     cdef bint finishes = schedule.finishes or schedule.levels > 1
     schedule.staged_size = padded_size(sources * schedule.stages)
     schedule.work_size = padded_size(work + pitch * (schedule.margins and not schedule.stuffs))
     schedule.result_size = padded_size(targets * finishes)
     schedule.doubling_size = padded_size(max(pitch, DOUBLING_BLOCK // sizeof(lane_t)) * schedule.doubles)
-    schedule.column_size = LANES * widest_range(&job.axes[HEIGHT], tile[HEIGHT]) * schedule.columns
     schedule.masks_size = round_up(tile[WIDTH] * tile[CHANNEL], LANES) * (axis.kernel + 1) * schedule.columns
     # Tiles that need no scratch are still cut, to make tasks for the threads.
     return sizeof(lane_t) * max(
-        job.planes * max(work, sources * schedule.stages / 2, targets * finishes), sources / 16 * TUNE[2] / SOFT_BYTES, targets / 8 * TUNE[2] / SOFT_BYTES
+        job.planes * max(work, sources * schedule.stages / 2, targets * finishes), sources / 8, targets / 4
     )
 
 
@@ -209,7 +244,7 @@ cdef bint shrink(Job* job, bint channels_first) noexcept nogil:
     cdef intp size, largest = 1
     cdef int dim, chosen = CHANNEL
     cdef bint in_scratch, splits, cuts_channels = schedule.tile[CHANNEL] >= 2 * LANES and not schedule.columns
-    if not (channels_first and cuts_channels and schedule.tile[CHANNEL] * sizeof(lane_t) >= TUNE[3]):
+    if not (channels_first and cuts_channels and schedule.tile[CHANNEL] * sizeof(lane_t) >= 512):
         for dim in range(DEPTH, CHANNEL):
             in_scratch = schedule.stages or not schedule.pass_dims[0] >> dim & 1
             size = held(job, dim) if in_scratch and can_split(job, dim) else schedule.tile[dim]
@@ -241,7 +276,7 @@ cdef bint grow(Job* job, int dim) noexcept nogil:
         return size[0] == targets
     size[0] = too_long - 1
     while fits + 1 + fits // 8 < too_long:
-        if size_scratch(job) <= TUNE[2]:
+        if size_scratch(job) <= SOFT_BYTES:
             fits = size[0]
         else:
             too_long = size[0]
@@ -268,16 +303,23 @@ cdef void choose_tile(Job* job) noexcept nogil:
             if schedule.columns and dim == HEIGHT:
                 wanted = band_height(axis, job.axes[WIDTH].sources * job.axes[CHANNEL].sources)
             elif schedule.columns and dim == WIDTH:
-                wanted = max(wanted, 8 * (extent(axis) - axis.stride), SOFT_BYTES // <intp>sizeof(lane_t) // job.axes[CHANNEL].sources)
+                wanted = max(
+                    wanted, 8 * (extent(axis) - axis.stride),
+                    SOFT_BYTES // 2 // <intp>sizeof(lane_t) // job.axes[CHANNEL].sources
+                )
         elif axis.kind == SPREADING and (schedule.stages or not schedule.pass_dims[0] >> dim & 1):
-            wanted = axis.stride * (1 + 4 * (extent(axis) > axis.stride) * extent(axis) // axis.stride) if axis.stride <= MOST_PHASES else 1
+            wanted = axis.stride * (
+                1 + 4 * (extent(axis) > axis.stride) * extent(axis) // axis.stride
+            ) if axis.stride <= MOST_PHASES else 1
         if dim == WIDTH and schedule.scanned_dims:
-            wanted = max(wanted, TUNE[1] * LANES // job.axes[CHANNEL].sources)
+            wanted = max(wanted, 128 * LANES // job.axes[CHANNEL].sources)
         schedule.tile[dim] = ceil_div(axis.targets, max(1, axis.targets // wanted))
         wasteful = wasteful or wanted > 1
     wanted = job.axes[CHANNEL].targets
-    schedule.tile[CHANNEL] = min(wanted, round_up(ceil_div(wanted, ceil_div(wanted * <intp>sizeof(lane_t), SOFT_BYTES)), LANES))
-    cdef double limit = HARD_BYTES // (TUNE[4] if schedule.stages else 1) if wasteful else 2 * TUNE[2]
+    schedule.tile[CHANNEL] = min(
+        wanted, round_up(ceil_div(wanted, ceil_div(wanted * <intp>sizeof(lane_t), SOFT_BYTES)), LANES)
+    )
+    cdef double limit = HARD_BYTES // (4 if schedule.stages else 1) if wasteful else 2 * SOFT_BYTES
     while scratch_weight(job) > limit and shrink(job, wasteful):
         pass
     if schedule.tile[CHANNEL] == wanted:
@@ -319,17 +361,16 @@ cdef void estimate_work(Job* job) noexcept nogil:
         sources *= min(<double>job.axes[dim].sources, <double>job.axes[dim].targets * most_taps(&job.axes[dim]))
     schedule.work = (sources * (1 + 3 * schedule.stages) + volume(&everything) * (2 + taps * job.planes / 2)) / LANES
     schedule.tiles = count_tiles(&everything, schedule.tile)
-    schedule.slices = SLICES if schedule.levels > 3 and schedule.tiles < SLICES else 1
+    schedule.slices = 1
+    if schedule.levels > 1 and schedule.tiles < SLICES and schedule.work > 2e4 * schedule.tiles:
+        schedule.slices = SLICES
 
 
 cdef bint can_skip(const Job* job, Type source) noexcept nogil:
-    cdef const Axis* width = &job.axes[WIDTH]
     return (
-        not job.backward and job.formula == PLAIN and not has_second(job.rule) and (job.counts or not job.averages)
-        and not (job.averages and job.divisor) and (is_lane_type(source) or widens_on_load(source))
-        and LANES <= job.axes[CHANNEL].sources <= SOFT_BYTES and width.targets == 1 and width.kernel == width.sources
-        and width.dilation == 1 and width.before == 0 and is_unpooled(&job.axes[DEPTH]) and is_unpooled(&job.axes[HEIGHT])
-        and job.axes[DEPTH].sources == 1 == job.axes[HEIGHT].sources
+        not job.backward and job.formula == PLAIN and not has_second(job.rule) and not (job.averages and job.divisor)
+        and (is_lane_type(source) or widens_on_load(source)) and LANES <= job.axes[CHANNEL].sources <= SOFT_BYTES
+        and is_global(job)
     )
 
 
@@ -351,6 +392,7 @@ cdef void make_schedule(Job* job, Type source, Type target) noexcept nogil:
     choose_passes(job)
     if schedule.columns and schedule.passes == 1 and not is_lane_type(source):
         schedule.stages = True
+    schedule.group = pixels_per_group(job)
     choose_reach(job)
     choose_tile(job)
     if schedule.skips:

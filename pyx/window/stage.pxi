@@ -97,7 +97,9 @@ cdef void divide_tile(Worker* worker, const Box* box, lane_t* values, lane_t* co
         store(values + i, load(values + i) / larger(load(divisors + i), splat(1)))
 
 
-cdef void weigh_lp_gradient(lane_t* gradient, const lane_t* pooled, lane_t* factors, intp count, double p) noexcept nogil:
+cdef void weigh_lp_gradient(
+    lane_t* gradient, const lane_t* pooled, lane_t* factors, intp count, double p
+) noexcept nogil:
     """Divide by pooled ** (p - 1). NaN marks factors so extreme that the cells must be done carefully."""
     cdef Vec factor, least = splat(two_to(-EXPONENT_BIAS // 3)), most = splat(two_to(EXPONENT_BIAS // 3))
     cdef intp i
@@ -108,7 +110,9 @@ cdef void weigh_lp_gradient(lane_t* gradient, const lane_t* pooled, lane_t* fact
         store(gradient + i, zero_unless(unequal(load(pooled + i), splat(0)), factor))
 
 
-cdef void weigh_weighted_gradient(lane_t* gradient, lane_t* second, const lane_t* pooled, const lane_t* totals, intp count) noexcept nogil:
+cdef void weigh_weighted_gradient(
+    lane_t* gradient, lane_t* second, const lane_t* pooled, const lane_t* totals, intp count
+) noexcept nogil:
     cdef Vec share
     cdef intp i
     for i from 0 <= i < count by LANES:

@@ -4,7 +4,9 @@
 cdef inline Axis stuffed_axis(const Axis* axis) noexcept nogil:
     """Return the stride-1 axis that spreads gradients which already lie `stride` cells apart."""
     return Axis(
-        SLIDING, axis.sources * axis.stride, axis.targets, axis.kernel, 1, axis.dilation, extent(axis) - 1 - axis.before, 0
+        SLIDING, axis.sources * axis.stride, axis.targets, axis.kernel, 1, axis.dilation, extent(
+            axis
+        ) - 1 - axis.before, 0
     )
 
 
@@ -81,7 +83,9 @@ cdef void stuff(Worker* worker, Pass* step, const Box* target, lane_t* work) noe
     step.source, step.source_box = step.target, step.target_box
 
 
-cdef void pass_to_scratch(Worker* worker, Pass* step, int dims, const Box* target, lane_t* work, bint margins) noexcept nogil:
+cdef void pass_to_scratch(
+    Worker* worker, Pass* step, int dims, const Box* target, lane_t* work, bint margins
+) noexcept nogil:
     """Run a pass that is not the last, and make its result the source of the next."""
     cdef const Job* job = worker.job
     cdef int dim
@@ -125,6 +129,21 @@ cdef void pool_valid_pixels(Worker* worker, const Box* source, const View* resul
         fill(fold.target + result.plane, fold.length, <lane_t>count)
 
 
+cdef void fold_groups(Worker* worker, Pass* step) noexcept nogil:
+    """Shorten one long window of narrow pixels to a single group of them, by folding whole groups as wide rows."""
+    cdef intp group = worker.job.schedule.group
+    cdef Run[CHANNEL] runs
+    cdef int dim
+    step.target_box = step.source_box
+    step.target_box.size[WIDTH] = group
+    step.target = scratch_view(worker.work[0], &step.target_box, 0, worker.job.planes, worker.job.schedule.work_size)
+    for dim in range(DEPTH, CHANNEL):
+        runs[dim] = whole_run(&step.target_box, dim)
+    runs[WIDTH].span.count, runs[WIDTH].span.step = step.source_box.size[WIDTH] // group, group
+    fold_runs(worker, step, runs)
+    step.source, step.source_box = step.target, step.target_box
+
+
 cdef void pool_piece(Worker* worker, const Box* source, const Box* target, const View* result) noexcept nogil:
     """Fold the part of each target's window that lies in the source box."""
     cdef const Job* job = worker.job
@@ -138,6 +157,8 @@ cdef void pool_piece(Worker* worker, const Box* source, const Box* target, const
     step.source_box, step.scaling, step.sparse = source[0], unscaled(), False
     step.seeds, step.seed_offsets = 1, &NO_OFFSET[0]
     step.rule = SUM if job.rule == SAMPLE else job.rule
+    if schedule.group and source.size[WIDTH] > schedule.group:
+        fold_groups(worker, &step)
     if schedule.stuffs:
         stuff(worker, &step, target, worker.work[1])
     for number in range(last):
@@ -179,11 +200,15 @@ cdef void pool_pieces(Worker* worker, const Box* source, const Box* target, lane
     cdef Box first = source[0], second = source[0]
     cdef View dense
     cdef int dim = dim_to_split(job, source)
-    if dim == CHANNEL:
+    cdef intp group = job.schedule.group
+    if dim < CHANNEL:
+        first.size[dim] = ceil_div(source.size[dim], 2 * job.schedule.reach[dim]) * job.schedule.reach[dim]
+    elif group and source.size[WIDTH] > group and source.size[WIDTH] % group:
+        dim, first.size[WIDTH] = WIDTH, source.size[WIDTH] // group * group
+    else:
         dense = scratch_view(result, target, 0, job.planes, job.schedule.result_size)
         pool_piece(worker, source, target, &dense)
         return
-    first.size[dim] = ceil_div(source.size[dim], 2 * job.schedule.reach[dim]) * job.schedule.reach[dim]
     second.start[dim] += first.size[dim]
     second.size[dim] -= first.size[dim]
     pool_pieces(worker, &first, target, result)

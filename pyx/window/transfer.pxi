@@ -197,7 +197,9 @@ cdef lane_t* tabulate(Worker* worker, const Box* box) noexcept nogil:
                 if job.averages:
                     term = splat(depth * height)
                 else:
-                    term = splat((depth * <lane_t>job.windows[HEIGHT].sources + height) * <lane_t>job.windows[WIDTH].sources)
+                    term = splat(
+                        (depth * <lane_t>job.windows[HEIGHT].sources + height) * <lane_t>job.windows[WIDTH].sources
+                    )
                 for i from 0 <= i < length by LANES:
                     store(target + i, load(row + i) * term if job.averages else load(row + i) + term)
                 target += length
