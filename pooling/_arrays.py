@@ -18,16 +18,21 @@ FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(n
 MOST_ELEMENTS = 2**48
 
 
+def _has_masked_cells(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(type(item) not in (int, float) and _has_masked_cells(item) for item in value)
+    return bool(np.ma.is_masked(value))
+
+
 def as_array(name: str, value: Any) -> Array:
     """View a value as a NumPy array, refusing those that would lose their meaning or be loaded whole."""
     if type(value) is np.ndarray:
         return value
-    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
-        if np.ma.is_masked(value):
-            raise TypeError(f"{name} is a masked array; pass {name}.data, and for x also mask=~np.ma.getmaskarray(x)")
-    elif hasattr(value, "__dask_graph__"):
-        raise TypeError(f"{name} is a Dask array; pool it lazily with pooling.dask, or pass {name}.compute()")
-    elif "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+    if "numpy.ma" in sys.modules and _has_masked_cells(value):
+        raise TypeError(f"{name} is a masked array; pass {name}.data, and for x also mask=~np.ma.getmaskarray(x)")
+    if hasattr(value, "__dask_graph__"):
+        raise TypeError(f"{name} is a Dask array; pass {name}.compute(), or pool a Dask x lazily with pooling.dask")
+    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
         if value.requires_grad or not value.is_cpu:
             raise TypeError(f"{name} needs gradients or is not on the CPU; use pooling.torch, or {name}.detach().cpu()")
         return tensor_to_array(value)

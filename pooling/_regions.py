@@ -174,7 +174,9 @@ def _run(
 def forward(settings: Settings, maps: Maps, boxes: Boxes, out: Any, locates: bool = False) -> Any:
     """Pool each box."""
     x = maps.arrays[0]
-    form = Form(maps.pooled_shape(settings, len(boxes.rows)), float_type(x.dtype), maps.order(x))
+    # The kernels write any order, so a C-ordered `out` needs no temporary whatever x's order is.
+    order = None if isinstance(out, np.ndarray) and out.flags.c_contiguous else maps.order(x)
+    form = Form(maps.pooled_shape(settings, len(boxes.rows)), float_type(x.dtype), order)
     result = form.target(out, *maps.arrays, *boxes)
     indices = form.with_type(INT64).empty() if locates else None
     if form.size:

@@ -66,11 +66,11 @@ class MaxPool(_Operator):
 
 
 class AveragePool(_Operator):
-    """With `count_include_pad` and no `pads`, ONNX's own tests count the overhang of `ceil_mode` too."""
+    """With `count_include_pad` and no padding, ONNX's own tests count the overhang of `ceil_mode` too."""
 
     def _run(self, x: Array, **attributes: Any) -> tuple[Array]:
         counts_padding = bool(attributes.get("count_include_pad"))
-        divisor = prod(attributes["kernel_shape"]) if counts_padding and attributes.get("pads") is None else None
+        divisor = prod(attributes["kernel_shape"]) if counts_padding and not any(attributes.get("pads") or ()) else None
         return (
             pooling.avg_pool(x, count_include_pad=counts_padding, divisor_override=divisor, **_geometry(x, attributes)),
         )

@@ -138,9 +138,14 @@ cdef void read_lanes(const Array* array, intp start, intp count, lane_t* row) no
     """Convert count >= 1 elements into `row`, touching nothing beyond them on either side."""
     cdef const char* source = array.data + start * array.itemsize
     cdef Type type = array.type
+    cdef intp i
     if is_lane_type(type):
         memcpy(row, source, count * sizeof(lane_t))
-    elif type == UINT8 or type == BOOL:
+    elif type == BOOL:
+        # Any nonzero byte is true, and Pillow uses 255.
+        for i in range(count):
+            row[i] = <lane_t>(source[i] != 0)
+    elif type == UINT8:
         widen(<const uint8_t*>source, row, count)
     elif LANE_BITS < 32:
         return

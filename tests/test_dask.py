@@ -129,3 +129,7 @@ def test_on_a_cluster_of_two_processes():
         assert_same(lazy.max_pool(source, 5, 2, 2, mask=mask).compute(), pooling.max_pool(x, 5, 2, 2, mask=mask))
         assert_close(lazy.global_avg_pool(source, mask=mask).compute(), pooling.global_avg_pool(x, mask=mask))
         assert_same(lazy.roi_align(source, rois, 7).compute(), pooling.roi_align(x, rois, 7))
+
+
+def test_a_generalised_mean_with_a_tiny_p():
+    assert lazy.global_lp_pool(da.ones(8, chunks=1), p=0.002, mean=True, layout="L").compute() == pytest.approx([1])

@@ -118,6 +118,8 @@ def test_long_sums_do_not_drift(layout, copies):
 def test_a_masked_array_is_never_unmasked():
     with pytest.raises(TypeError, match="mask="):
         pooling.avg_pool(np.ma.array([2, 100], mask=[0, 1]), 2, layout="L")
+    with pytest.raises(TypeError, match="mask="):
+        pooling.avg_pool([np.ma.array([2, 100], mask=[0, 1])] * 2, 2, layout="NL")
 
 
 def test_indices_of_bytes_are_int64():
@@ -166,3 +168,23 @@ def test_a_bad_index_writes_nothing(index):
 def test_a_bad_box_is_named(operator, row):
     with pytest.raises(ValueError, match="row 1 of rois"):
         operator(R[None, None], [[0, 0, 0, 1, 1], row], 1)
+
+
+def test_any_nonzero_byte_is_true():
+    x = np.full((1, 1, 4, 40), 255, np.uint8).view(bool)  # as Pillow stores them
+    for y in (
+        pooling.avg_pool(x, 2),
+        pooling.sum_pool(x, 1),
+        pooling.lp_pool(x, 1),
+        pooling.roi_pool(x, [[0, 0, 3, 3]], 1),
+    ):
+        assert (y == 1).all()
+    assert (pooling.max_pool(x, 2, nodata=True, return_indices=True)[1] == -1).all()
+
+
+@pytest.mark.parametrize(("dtype", "largest"), [("f4", 3e38), ("f8", 1.5e308)])
+def test_gradients_where_sums_overflow(dtype, largest):
+    x, one = np.array([largest, largest], dtype), np.ones(1, dtype)
+    np.testing.assert_allclose(pooling.weighted_pool_backward(one, x, 2, layout="L"), 0.5, 1e-6)
+    np.testing.assert_allclose(pooling.weighted_pool_backward(one * 1e-10, x / 3000, 2, layout="L"), 5e-11, 1e-6)
+    np.testing.assert_allclose(pooling.lp_pool_backward(one, x, 2, layout="L"), 0.5**0.5, 1e-6)

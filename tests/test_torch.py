@@ -265,3 +265,27 @@ def test_inside_data_loader_workers():
     expected = pooled_batch(list(images))
     loader = torch.utils.data.DataLoader(images, 2, num_workers=2, collate_fn=pooled_batch, timeout=60)
     assert_close(torch.cat(list(loader)), expected)
+
+
+@pytest.mark.parametrize(
+    "name", [*WINDOWS[1::3], *WINDOWS[2::3], "roi_pool", "roi_align", "ps_roi_pool", "ps_roi_align"]
+)
+def test_results_have_pytorchs_format_and_leave_the_input_free(name):
+    x = torch.rand(2, 4, *[8] * (3 if "3d" in name else 2), requires_grad=True)
+    x = x.clone(memory_format=torch.channels_last_3d if "3d" in name else torch.channels_last)
+    arguments = (ROIS, np.int64(2)) if "roi" in name else (2,)
+    y, expected = (
+        getattr(library, name)(x, *arguments)
+        for library in (ours, torchvision.ops if "roi" in name else torch.nn.functional)
+    )
+    assert y.stride() == expected.stride()
+    assert_close(y, expected)
+    x += 1
+    y.sum().backward()
+
+
+def test_roi_modules_take_keywords():
+    x = torch.rand(2, 1, 8, 8)
+    assert_close(
+        ours.accelerate(torchvision.ops.RoIPool(2, 1.0))(input=x, rois=ROIS), torchvision.ops.roi_pool(x, ROIS, 2)
+    )

@@ -64,9 +64,13 @@ def _join(
     count = tallies.sum(axes, keepdims=True)
     if operator is pooling.global_avg_pool:
         result = values.sum(axes, keepdims=True) / np.maximum(count, 1)
+    elif options["mean"]:
+        largest = np.where(np.isfinite(values), values, 0).max(axes, keepdims=True).clip(np.finfo(np.float64).tiny)
+        with np.errstate(over="ignore"):
+            powers = (tallies * (values / largest) ** options["p"]).sum(axes, keepdims=True)
+            result = largest * (powers / np.maximum(count, 1)) ** (1 / options["p"])
     else:
-        shares = (tallies / np.maximum(count, 1)) ** (1 / options["p"]) if options["mean"] else 1
-        result = serially(operator, values * shares, layout=layout, p=options["p"])
+        result = serially(operator, values, layout=layout, p=options["p"])
     with np.errstate(over="ignore"):
         result = (np.rint(result) if dtype.kind in "iu" else result).astype(dtype)
     return result if options["nodata"] is None else np.where(count, result, options["nodata_element"].astype(dtype))

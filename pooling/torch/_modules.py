@@ -18,8 +18,10 @@ class Accelerated(nn.Module):
     function: Any
     arguments: tuple[str, ...]
 
-    def forward(self, input: Tensor, *others: Any) -> Any:
-        return type(self).function(input, *others, *[getattr(self, name) for name in self.arguments])
+    def forward(self, input: Tensor, *rois: Any, **named_rois: Any) -> Any:
+        return type(self).function(
+            input, *rois, *named_rois.values(), *[getattr(self, name) for name in self.arguments]
+        )
 
     def __prepare_scriptable__(self) -> nn.Module:
         """Give TorchScript the original module, which it can compile."""
@@ -51,8 +53,9 @@ for _rank in (1, 2, 3):
 def accelerate(model: Model) -> Model:
     """Switch a model's max, average, adaptive and ROI pooling modules to our kernels, in place.
 
-    Hooks and ``state_dict`` stay as they were. The model can still be copied, pickled, scripted and moved to
-    another device, where PyTorch's own kernels run. Subclasses and functional calls are left alone.
+    Hooks and ``state_dict`` stay as they were. The model can still be copied, pickled, and moved to another device,
+    where PyTorch's own kernels run; ``torch.jit.script`` switches it back.
+    Subclasses and functional calls are left alone.
 
     Parameters
     ----------

@@ -18,6 +18,7 @@ from pooling.torch._arguments import REGIONS, SELECTING, bound, result_shape
 
 FLOATS = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 _LINEAR = ("avg_pool", "adaptive_avg_pool", "roi_align", "ps_roi_pool", "ps_roi_align")
+_TORCHVISION = ("roi_pool", "roi_align", "ps_roi_pool", "ps_roi_align")
 _CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
@@ -31,18 +32,25 @@ def is_served(x: Any) -> bool:
 
 
 def memory_format(x: Tensor) -> torch.memory_format:
-    """Return the format of results: channels last only if x is."""
-    last = _CHANNELS_LAST.get(x.dim())
-    return last if last and not x.is_contiguous() and x.is_contiguous(memory_format=last) else torch.contiguous_format
+    """Return channels last only if x is, and is not contiguous as well."""
+    last = None if x.is_contiguous() else _CHANNELS_LAST.get(x.dim())
+    return last if last and x.is_contiguous(memory_format=last) else torch.contiguous_format
 
 
-def to_tensor(array: Array, like: Tensor) -> Tensor:
-    """View a result as a tensor in the format that `like` calls for."""
+def result_format(name: str, layout: str, x: Tensor) -> torch.memory_format:
+    """Return the format of a forward result. Models call `view` on those that PyTorch always gives contiguous."""
+    if name in _TORCHVISION or (layout == "...DHW" and (name != "max_pool" or x.dim() == 4)):
+        return torch.contiguous_format
+    return memory_format(x)
+
+
+def to_tensor(array: Array, wanted: torch.memory_format = torch.contiguous_format) -> Tensor:
+    """Return a result as a tensor, without a copy if it has the wanted format."""
     if array.dtype.kind in "fi":
         tensor = torch.from_numpy(array)
     else:
         tensor = torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return tensor if like.is_contiguous() else tensor.contiguous(memory_format=memory_format(like))
+    return tensor.contiguous(memory_format=wanted)
 
 
 def with_torch_threads(function: Callable[..., Any], *arrays: Any, **options: Any) -> Any:
@@ -83,10 +91,13 @@ def _run_forward(
     if fixed is not None and name not in REGIONS:
         options["rng"] = int(fixed)
     others = () if fixed is None else _other_arrays(name, fixed, second)
-    result = with_torch_threads(function, tensor_to_array(x), *others, **options)
+    array, wanted = tensor_to_array(x), result_format(name, layout, x)
+    if name in _TORCHVISION and fixed is not None and x.dim() == 4 and not x.is_contiguous():
+        options["out"] = np.empty(result_shape(name, layout, numbers, x.shape, len(fixed)), array.dtype)
+    result = with_torch_threads(function, array, *others, **options)
     if type(result) is tuple:
-        return to_tensor(result[-2], x), to_tensor(result[-1], x)
-    return to_tensor(result, x), None
+        return to_tensor(result[-2], wanted), to_tensor(result[-1], wanted)
+    return to_tensor(result, wanted), None
 
 
 @torch.library.custom_op("pooling::forward", mutates_args=(), device_types="cpu")
@@ -110,9 +121,9 @@ def _(
     name: str, layout: str, x: Tensor, fixed: Any, second: Any, numbers: Any, reals: Any, locates: bool
 ) -> tuple[Tensor, Tensor]:
     shape = result_shape(name, layout, numbers, x.shape, fixed.shape[0] if name in REGIONS else 0)
-    y = torch.empty(shape, dtype=x.dtype, memory_format=memory_format(x))
+    y = torch.empty(shape, dtype=x.dtype, memory_format=result_format(name, layout, x))
     if name == "probabilistic_max_pool":
-        return y, torch.empty_like(x, memory_format=memory_format(x))
+        return y, torch.empty_like(x, memory_format=result_format(name, layout, x))
     return y, torch.empty_like(y, dtype=torch.int64) if locates else torch.empty(0, dtype=torch.int64)
 
 
@@ -135,10 +146,10 @@ def backward_op(
     else:
         options = {"indices": _array(other)} if name in SELECTING else {}
         result = with_torch_threads(function, _array(grad), _array(x), *_other_arrays(name, fixed, second), **options)
-    grad_x = to_tensor(result[0] if type(result) is tuple else result, x)
+    grad_x = to_tensor(result[0] if type(result) is tuple else result, memory_format(x))
     if second is None:
         return grad_x, x.new_empty(0)
-    return grad_x, to_tensor(result[1], second).to(second.dtype).contiguous()
+    return grad_x, to_tensor(result[1]).to(second.dtype)
 
 
 @backward_op.register_fake
@@ -152,11 +163,16 @@ def _(
 
 def _save_forward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.name, ctx.layout, x, fixed, second, ctx.numbers, ctx.reals, _ = inputs
-    ctx.save_for_backward(x, fixed, second, None if output[1].is_floating_point() else output[1])
+    ctx.x_shape, ctx.x_format = x.shape, memory_format(x)
+    # Where only its shape matters x is not kept, so it may be freed or changed in place.
+    kept = None if ctx.name in _LINEAR or ctx.name in SELECTING else x
+    ctx.save_for_backward(kept, fixed, second, None if output[1].is_floating_point() else output[1])
 
 
 def _differentiate(ctx: Any, grad: Tensor, grad_other: Tensor) -> tuple[Any, ...]:
     x, fixed, second, indices = ctx.saved_tensors
+    if x is None:
+        x = torch.empty(ctx.x_shape, dtype=grad.dtype, memory_format=ctx.x_format)
     other = grad_other if indices is None else indices
     grad_x, grad_second = backward_op(ctx.name, ctx.layout, grad, other, x, fixed, second, ctx.numbers, ctx.reals)
     return None, None, grad_x, None, None if second is None else grad_second, None, None, None
@@ -174,9 +190,9 @@ def _differentiate_twice(ctx: Any, grad: Tensor, _unused: Tensor) -> tuple[Any, 
         result = forward_op(ctx.name, ctx.layout, grad, fixed, None, ctx.numbers, ctx.reals, False)[0]
     elif ctx.name in ("max_pool", "adaptive_max_pool"):
         first = -len(ctx.layout.removeprefix("..."))
-        result = grad.flatten(first).gather(-1, indices.flatten(first).clamp_min(0)).view(indices.shape) * (
-            indices >= 0
-        )
+        planes = (*indices.shape[:first], -1)
+        winners = grad.reshape(planes).gather(-1, indices.reshape(planes).clamp_min(0))
+        result = winners.reshape(indices.shape) * (indices >= 0)
     else:
         raise NotImplementedError(f"{ctx.name} has no second derivative")
     return None, None, result, None, None, None, None, None, None

@@ -25,6 +25,12 @@ def box_rows(boxes: Boxes) -> Tensor:
     """Join one ``(k, 4)`` tensor for each image into ``(K, 5)`` rows; half types could not number a large batch."""
     if isinstance(boxes, Tensor):
         return boxes
+    for image, each in enumerate(boxes):
+        if not isinstance(each, Tensor) or each.dim() != 2 or each.shape[1] != 4:
+            found = f"shape {tuple(each.shape)}" if isinstance(each, Tensor) else type(each).__name__
+            raise TypeError(
+                f"boxes must be a (K, 5) tensor or a list of (k, 4) tensors, but boxes[{image}] has {found}"
+            )
     wide = [each.to(torch.promote_types(each.dtype, torch.float32)) for each in boxes]
     return torch.cat([torch.nn.functional.pad(each, (1, 0), value=image) for image, each in enumerate(wide)])
 

@@ -11,7 +11,7 @@ import pooling
 from pooling._arrays import tensor_to_array
 from pooling.torch import _vision
 from pooling.torch._modules import REPLACEMENTS, Accelerated, replace
-from pooling.torch._operators import is_plain_inference, is_served, to_tensor, with_torch_threads
+from pooling.torch._operators import is_plain_inference, is_served, with_torch_threads
 
 _BOX = ("output_size", "spatial_scale")
 replace(ops.RoIPool, _vision.roi_pool, _BOX, globals())
@@ -39,17 +39,12 @@ class MultiScaleRoIAlign(Accelerated, ops.MultiScaleRoIAlign):  # type: ignore[m
         rois, levels = _vision.box_rows(boxes).detach(), self.map_levels(boxes).clamp(0, len(features) - 1)
         if is_plain_inference(*features) and len({feature.dtype for feature in features}) == 1:
             arrays = [tensor_to_array(feature) for feature in features]
-            pooled = with_torch_threads(
-                pooling.multiscale_roi_align,
-                arrays,
-                rois,
-                self.output_size,
-                self.scales,
-                self.sampling_ratio,
-                levels=levels,
-                aligned=False,
+            pooled = features[0].new_empty(len(rois), features[0].shape[1], *self.output_size)
+            arguments = arrays, rois, self.output_size, self.scales, self.sampling_ratio
+            with_torch_threads(
+                pooling.multiscale_roi_align, *arguments, levels=levels, aligned=False, out=tensor_to_array(pooled)
             )
-            return to_tensor(pooled, features[0])
+            return pooled
         result = features[0].new_zeros(len(rois), features[0].shape[1], *self.output_size)
         for level, (feature, scale) in enumerate(zip(features, self.scales, strict=True)):
             (chosen,) = torch.where(levels == level)

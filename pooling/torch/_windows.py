@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -21,12 +22,12 @@ def sizes(value: Any, rank: int, least: int = 1) -> tuple[int, ...] | None:
     """Return one size for each axis, or None if PyTorch has to judge this value."""
     if type(value) is int:
         return (value,) * rank if least <= value <= LARGEST_SIZE else None
-    if not isinstance(value, (tuple, list)) or len(value) not in (1, rank):
-        return None
-    for size in value:
+    given = value if isinstance(value, (tuple, list)) else [value]
+    each = tuple([int(size) if isinstance(size, np.integer) else size for size in given])
+    for size in each:
         if not isinstance(size, (int, torch.SymInt)) or not least <= size <= LARGEST_SIZE:
             return None
-    return tuple(value) * (rank // len(value))
+    return each * (rank // len(each)) if len(each) in (1, rank) else None
 
 
 def _takes(x: Any, rank: int) -> bool:
@@ -43,7 +44,7 @@ def _numbers(
     lengths: Sequence[int], rank: int, ceil_mode: bool, kernel_size: Any, stride: Any, padding: Any, dilation: Any = 1
 ) -> tuple[int, ...] | None:
     kernel, pads, gaps = sizes(kernel_size, rank), sizes(padding, rank, 0), sizes(dilation, rank)
-    steps = kernel if stride is None or (type(stride) is not int and stride in ([], ())) else sizes(stride, rank)
+    steps = kernel if stride is None or (isinstance(stride, (tuple, list)) and not stride) else sizes(stride, rank)
     if kernel is None or steps is None or pads is None or gaps is None:
         return None
     for axis in range(-rank, 0):
@@ -80,7 +81,7 @@ def _avg_pool(
     rank: int, x: Tensor, window: tuple[Any, ...], ceil_mode: bool, count_include_pad: bool, divisor: int | None
 ) -> Tensor:
     numbers = _geometry(x, rank, window, ceil_mode)
-    if numbers is None or (divisor is not None and sizes(divisor, 1) is None):
+    if numbers is None or (divisor is not None and sizes(abs(divisor), 1) is None):
         theirs: Tensor = getattr(functional, f"avg_pool{rank}d")(
             x,
             window[0],
@@ -91,7 +92,8 @@ def _avg_pool(
             *[divisor] * (rank > 1),
         )
         return theirs
-    return call("avg_pool", _LAYOUTS[rank], x, (*numbers, int(count_include_pad), divisor or 0))[0]
+    y = call("avg_pool", _LAYOUTS[rank], x, (*numbers, int(count_include_pad), abs(divisor or 0)))[0]
+    return -y if divisor is not None and divisor < 0 else y
 
 
 def _adaptive(kind: str, rank: int, x: Tensor, output_size: Any, *return_indices: bool) -> Any:

@@ -119,6 +119,21 @@ cdef double divisor_of(const Job* job, intp window) noexcept nogil:
     return divisor
 
 
+cdef double slope_beyond_range(const Job* job, intp window, double x) noexcept nogil:
+    """Return a cell's slope in a window whose sum or norm overflowed, from the window's own cells."""
+    cdef Job forward = job[0]
+    memcpy(forward.axes, job.windows, sizeof(job.windows))
+    memcpy(forward.source_stride, job.target_stride, sizeof(job.target_stride))
+    forward.source = job.x
+    cdef Box windows = all_targets(forward.axes)
+    cdef Window cells = window_in(&forward, &windows, window)
+    cdef double scale = largest_size(&forward, &cells)
+    cdef double total = scaled_power_sum(&forward, &cells, scale, 1 if job.formula == WEIGHTED else job.p)
+    if job.formula == WEIGHTED:
+        return (2 * (x / scale) - scaled_power_sum(&forward, &cells, scale, 2) / total) / total
+    return copysign(pow(fabs(x) / scale / pow(total, 1 / job.p), job.p - 1), x)
+
+
 cdef double careful_gradient(const Worker* worker, const Box* box, intp lane, double x) noexcept nogil:
     """Add up a cell's gradient from each window that holds it."""
     cdef const Job* job = worker.job
@@ -129,8 +144,10 @@ cdef double careful_gradient(const Worker* worker, const Box* box, intp lane, do
         window, kept = source_of(job.source_stride, &holders, number), source_of(worker.pooled_stride, &holders, number)
         gradient, pooled = read_one(&job.source, window), read_one(&worker.pooled, kept)
         total = read_one(&worker.totals, kept) if needs_totals(job) else divisor_of(job, window)
-        if job.formula == WEIGHTED:
-            result += gradient * ((x - pooled) + x) / total if total != 0 else 0
+        if pooled == INFINITY or total == INFINITY:
+            result += gradient * slope_beyond_range(job, window, x)
+        elif job.formula == WEIGHTED:
+            result += gradient * (((x - pooled) + x) / total) if total != 0 else 0
         elif pooled != 0:
             result += gradient * copysign(pow(fabs(x) / pooled, job.p - 1), x) / total
     return result

@@ -225,16 +225,18 @@ cdef void list_columns(Worker* worker, Columns* band, intp first, intp source_le
 
 
 cdef void fold_sheets(
-    Columns* band, const Pass* step, const Axis* height, const lane_t* source, lane_t* target, Loop sheets
+    Columns* band, const Pass* step, const Axis* axes, int dim, const lane_t* source, lane_t* target, Loop sheets
 ) noexcept nogil:
-    cdef intp sheet = 0, top, row, windows = step.target_box.size[HEIGHT], rows = step.source_box.size[HEIGHT]
-    cdef intp origin = step.target_box.start[HEIGHT] * band.stride - height.before - step.source_box.start[HEIGHT]
-    cdef intp tall = ceil_div(windows, max(1, windows // band_height(height, band.source_pitch)))
+    """Cut sheets into bands along `dim`, the axis that the columns walk."""
+    cdef intp sheet = 0, top, row, windows = step.target_box.size[dim], rows = step.source_box.size[dim]
+    cdef intp origin = step.target_box.start[dim] * band.stride - axes[dim].before - step.source_box.start[dim]
+    cdef intp tall = ceil_div(windows, max(1, windows // band_height(&axes[dim], band.source_pitch)))
     # Short rows are fetched a band ahead, long ones a few columns ahead.
     band.source_ahead, band.target_ahead = (band.size - 1) * band.tap_step + 8 * LANES, 8 * LANES
     if band.source_pitch * <intp>sizeof(lane_t) <= SHORT_ROW_BYTES:
         band.source_ahead = max(tall * band.stride * band.source_pitch, 4096 // <intp>sizeof(lane_t))
         band.target_ahead = band.source_ahead // (band.stride * band.stride)
+        band.source_ahead += (band.size - 1) * band.tap_step * (dim == WIDTH)
     band.sheets, band.limit = sheets, <lane_t*><size_t>-1 if band.lanes == LANES else NULL
     # A short row may be stored whole where the rows after it are adjacent, and are stored later.
     if band.target_pitch == band.lanes < LANES and (sheets.count == 1 or sheets.target_step == windows * band.lanes):
@@ -257,27 +259,65 @@ cdef void fold_sheets(
         sheet += band.sheets.count
 
 
+cdef void fold_rows_across(
+    Worker* worker, const Pass* step, Columns* band, const lane_t* source, lane_t* target
+) noexcept nogil:
+    """Walk along the width of each row instead, where a pixel holds many vectors and a row is long."""
+    cdef const Axis* axes = &worker.job.axes[0]
+    cdef Bits[WIDEST_SQUARE] valid
+    cdef Column* columns = <Column*>band.columns
+    cdef intp i, row, first, kept, count = step.target_box.size[HEIGHT], last = step.source_box.size[HEIGHT] - band.size
+    cdef Loop rows = Loop(1, band.tap_step, step.target.stride[HEIGHT])
+    row = 0
+    while row < count:
+        first = step.target_box.start[HEIGHT] + row - axes[HEIGHT].before - step.source_box.start[HEIGHT]
+        # At an edge the taps move inside the rows that exist, and those outside the window are masked.
+        kept = min(max(first, 0), last)
+        for i in range(band.size):
+            valid[i] = splat_bits(-(first <= kept + i < first + band.size))
+        for i in range(band.count):
+            columns[i].valid = &valid[0] if kept != first else NULL
+        rows.count = min(last - first + 1, count - row) if kept == first else 1
+        fold_sheets(band, step, axes, WIDTH, source + kept * rows.source_step, target + row * rows.target_step, rows)
+        row += rows.count
+
+
 cdef void fold_columns(Worker* worker, const Pass* step) noexcept nogil:
     """Fold height and width together, for rows that hold all channels."""
     cdef const Axis* width = &worker.job.axes[WIDTH]
     cdef const View* source = &step.source
     cdef const View* target = &step.target
     cdef Box box = step.target_box
-    cdef intp plane, group, unused, channels = box.size[CHANNEL], length = box.size[WIDTH] * channels
+    cdef intp plane, group, sheet, unused, channels = box.size[CHANNEL], length = box.size[WIDTH] * channels
     cdef intp first = (box.start[WIDTH] * width.stride - width.before - step.source_box.start[WIDTH]) * channels
     cdef Loop[DIMS] loops
     cdef Columns band
-    band.source_pitch, band.target_pitch = source.stride[HEIGHT], target.stride[HEIGHT]
-    band.size, band.stride, band.tap_step = width.kernel, width.stride, channels
+    cdef bint across = (
+        channels >= 4 * LANES and step.source_box.size[HEIGHT] >= width.kernel
+        and source.stride[HEIGHT] * sizeof(lane_t) % 4096 != 0
+    )
+    cdef int dim = WIDTH if across else HEIGHT
+    cdef const lane_t* cells
+    cdef lane_t* results
+    band.source_pitch, band.target_pitch = source.stride[dim], target.stride[dim]
+    band.size, band.stride, band.tap_step = width.kernel, width.stride, source.stride[HEIGHT if across else WIDTH]
     band.lanes, band.scaling = min(length, <intp>LANES), step.scaling
     band.array, band.array_end = <lane_t*>source.data - source.behind, <lane_t*>source.data + source.available
-    list_columns(worker, &band, first, step.source_box.size[WIDTH] * channels, length)
+    if across:
+        list_columns(worker, &band, 0, band.size * band.tap_step, channels)
+    else:
+        list_columns(worker, &band, first, step.source_box.size[WIDTH] * channels, length)
     box.size[HEIGHT], box.size[WIDTH], box.size[CHANNEL] = 1, 1, 0
     loops_over(&box, source.stride, target.stride, loops, &unused)
     for plane in range(source.planes):
         for group in range(loops[1].count):
-            fold_sheets(
-                &band, step, &worker.job.axes[HEIGHT],
-                <lane_t*>source.data + plane * source.plane + group * loops[1].source_step + first,
-                <lane_t*>target.data + plane * target.plane + group * loops[1].target_step, loops[0],
-            )
+            cells = <lane_t*>source.data + plane * source.plane + group * loops[1].source_step
+            results = <lane_t*>target.data + plane * target.plane + group * loops[1].target_step
+            if across:
+                for sheet in range(loops[0].count):
+                    fold_rows_across(
+                        worker, step, &band, cells + sheet * loops[0].source_step,
+                        results + sheet * loops[0].target_step
+                    )
+            else:
+                fold_sheets(&band, step, worker.job.axes, HEIGHT, cells + first, results, loops[0])

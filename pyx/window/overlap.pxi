@@ -36,6 +36,9 @@ cdef inline void scan_cell(
     cdef int i
     for i in range(STRIP):
         total[i] = combine(rule, total[i], load_column(source, step, strip.source[i] + at, lanes))
+    # The walk goes down columns, so the hardware does not fetch the next strip by itself.
+    prefetch(source + strip.source[0] + at + 2 * STRIP * LANES)
+    prefetch(source + strip.source[STRIP // 2] + at + 2 * STRIP * LANES)
 
 
 cdef inline void scan_strip(
@@ -69,9 +72,6 @@ cdef inline void scan_strip(
         for window in range(first, end):
             while cell < cells and cell < origin + window * stride + kernel:
                 scan_cell(rule, source, step, &strip, cell * source_step, total, lanes)
-                # The walk goes down columns, so the hardware does not fetch the next strip by itself.
-                prefetch(source + strip.source[0] + cell * source_step + 2 * STRIP * LANES)
-                prefetch(source + strip.source[STRIP // 2] + cell * source_step + 2 * STRIP * LANES)
                 cell += 1
             target = targets + window * target_step
             # Columns may overlap, so all are read before any is written.

@@ -257,12 +257,28 @@ cdef int run_scatter(Scatter* scatter) except -1:
     )
 
 
+cdef inline bint gather_plane(
+    const lane_t* gradient, const int64_t* indices, lane_t* result, char* claimed, intp pixels, intp channels,
+    intp cells,
+) noexcept nogil:
+    cdef intp pixel, channel, at, cell
+    cdef bint in_range = True
+    for pixel in range(pixels - 1, -1, -1):
+        for channel in range(channels):
+            at = pixel * channels + channel
+            cell = <intp>(<uint64_t>indices[at] * channels + channel)
+            if <uint64_t>indices[at] < <uint64_t>cells and not claimed[cell]:
+                result[at], claimed[cell] = gradient[cell], True
+            else:
+                result[at], in_range = 0, in_range and -1 <= indices[at] < cells
+    return in_range
+
+
 cdef void gather_planes(void* given, intp first, intp last, char* claimed) noexcept nogil:
     """The transpose of an overwriting scatter: of the windows that name a cell, the last reads it."""
     cdef Scatter* scatter = <Scatter*>given
-    cdef intp channels = scatter.job.axes[CHANNEL].sources
+    cdef intp plane, channels = scatter.job.axes[CHANNEL].sources
     cdef intp size = scatter.job.source_stride[OUTER], count = scatter.job.target_stride[OUTER]
-    cdef intp plane, at, cell, channel, cells = size // channels
     cdef const int64_t* indices
     cdef const lane_t* gradient
     cdef lane_t* result
@@ -271,14 +287,8 @@ cdef void gather_planes(void* given, intp first, intp last, char* claimed) noexc
         gradient = <const lane_t*>scatter.values.data + plane * size
         result = <lane_t*>scatter.target.data + plane * count
         memset(claimed, 0, size)
-        channel = 0
-        for at in range(count - 1, -1, -1):
-            channel = channel - 1 if channel else channels - 1
-            if <uint64_t>indices[at] < <uint64_t>cells:
-                cell = indices[at] * channels + channel
-                result[at] = <lane_t>0 if claimed[cell] else gradient[cell]
-                claimed[cell] = True
-            elif indices[at] == -1:
-                result[at] = 0
-            else:
-                scatter.status = BAD_INDEX
+        if not (
+            gather_plane(gradient, indices, result, claimed, count, 1, size) if channels == 1
+            else gather_plane(gradient, indices, result, claimed, count // channels, channels, size // channels)
+        ):
+            scatter.status = BAD_INDEX

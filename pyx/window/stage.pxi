@@ -113,10 +113,12 @@ cdef void weigh_lp_gradient(
 cdef void weigh_weighted_gradient(
     lane_t* gradient, lane_t* second, const lane_t* pooled, const lane_t* totals, intp count
 ) noexcept nogil:
-    cdef Vec share
+    cdef Vec share, most = splat(two_to(EXPONENT_BIAS // 3))
     cdef intp i
     for i from 0 <= i < count by LANES:
         share = zero_unless(unequal(load(totals + i), splat(0)), load(gradient + i) / load(totals + i))
+        # The share of a huge sum could underflow, so NaN sends its cells the careful way.
+        share = nan_where(less(most, load(totals + i)), share)
         store(gradient + i, share)
         store(second + i, share * load(pooled + i))
 
