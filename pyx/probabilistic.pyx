@@ -118,20 +118,28 @@ cdef inline Vec sum_of_rows(const lane_t* rows, intp count, intp pitch) noexcept
     return total
 
 
+cdef inline Vec below_infinity(Vec largest) noexcept nogil:
+    """Keep the largest logit finite, so that an infinite one is certain and not NaN."""
+    return smaller(largest, from_bits(as_bits(splat(HIGHEST)) - splat_bits(1)))
+
+
+cdef inline Vec weight_of(Vec logit, Vec largest) noexcept nogil:
+    return exp_of_nonpositive(smaller(splat(0), logit - largest))
+
+
 cdef void softmax(lane_t* rows, intp taps, intp pitch, intp count, lane_t* on) noexcept nogil:
     """Turn taps + 1 rows of logits, the last for "off", into probabilities; `on` gets the sum of the others."""
-    cdef Vec largest, total, share, zero = splat(0)
+    cdef Vec largest, total, share
     cdef intp i, tap
     for i from 0 <= i < count by LANES:
         largest = load(rows + taps * pitch + i)
         for tap in range(taps):
             largest = larger(load(rows + tap * pitch + i), largest)
-        # Below infinity, so that an infinite logit is certain and not NaN.
-        store(on + i, smaller(largest, from_bits(as_bits(splat(HIGHEST)) - splat_bits(1))))
+        store(on + i, below_infinity(largest))
     for tap in range(taps + 1):
         for i from 0 <= i < count by LANES:
             store(
-                rows + tap * pitch + i, exp_of_nonpositive(smaller(zero, load(rows + tap * pitch + i) - load(on + i)))
+                rows + tap * pitch + i, weight_of(load(rows + tap * pitch + i), load(on + i))
             )
     for i from 0 <= i < count by LANES:
         total = sum_of_rows(rows + i, taps, pitch)
@@ -203,6 +211,94 @@ cdef void pool_chunks(void* given, intp first_chunk, intp last_chunk, char* scra
             move_cells(job, &job.h_sample, first, count, rows, spare, True)
 
 
+cdef inline void load_square(const Array* array, intp cell, intp row, intp channels, Vec* taps) noexcept nogil:
+    cdef const lane_t* first = <const lane_t*>array.data + cell
+    cdef Vec a, b
+    cdef int h
+    for h in range(2):
+        prefetch(<char*>(first + h * row) + CHUNK_BYTES)
+        a, b = load_once(first + h * row), load_once(first + h * row + (LANES if channels == 1 else channels))
+        taps[2 * h] = in_order(evens(a, b)) if channels == 1 else a
+        taps[2 * h + 1] = in_order(odds(a, b)) if channels == 1 else b
+
+
+cdef inline void store_square(const Array* array, intp cell, intp row, intp channels, const Vec* taps) noexcept nogil:
+    cdef lane_t* first = <lane_t*>array.data + cell
+    cdef Vec a, b
+    cdef int h
+    for h in range(2):
+        prefetch(<char*>(first + h * row) + CHUNK_BYTES)
+        a, b = taps[2 * h], taps[2 * h + 1]
+        store(first + h * row, zip_low(in_order(a), in_order(b)) if channels == 1 else a)
+        store(
+            first + h * row + (LANES if channels == 1 else channels),
+            zip_high(in_order(a), in_order(b)) if channels == 1 else b
+        )
+
+
+cdef inline void pool_square(
+    const Job* job, intp pool, intp cell, intp row, intp channels, bint backward
+) noexcept nogil:
+    cdef Vec[4] h
+    cdef Vec[4] slopes
+    cdef Vec off = splat(0) if job.top_down.data == NULL else -load(<const lane_t*>job.top_down.data + pool)
+    cdef Vec largest, on, share, mean
+    cdef int tap
+    load_square(&job.z, cell, row, channels, h)
+    largest = below_infinity(larger(larger(larger(h[0], h[1]), larger(h[2], h[3])), off))
+    for tap in range(4):
+        h[tap] = weight_of(h[tap], largest)
+    on, off = (h[0] + h[1]) + (h[2] + h[3]), weight_of(off, largest)
+    share = splat(1) / (on + off)
+    for tap in range(4):
+        h[tap] = h[tap] * share
+    if backward:
+        load_square(&job.grad_h, cell, row, channels, slopes)
+        for tap in range(4):
+            slopes[tap] = h[tap] * (slopes[tap] + load(<const lane_t*>job.grad_p.data + pool))
+        mean = (slopes[0] + slopes[1]) + (slopes[2] + slopes[3])
+        for tap in range(4):
+            h[tap] = slopes[tap] - h[tap] * mean
+    store(<lane_t*>job.per_pool.data + pool, off * share * mean if backward else smaller(splat(1), on * share))
+    store_square(&job.per_cell, cell, row, channels, h)
+
+
+cdef inline void pool_square_rows(const Job* given, intp first, intp last, bint planar, bint backward) noexcept nogil:
+    cdef Job job = given[0]
+    cdef intp row, pixel, i, at, channels = 1 if planar else max(job.channels, 2), length = job.pools[2] * channels
+    cdef intp lanes = length if planar else channels
+    for row in range(first, last):
+        for pixel from 0 <= pixel < length by lanes:
+            for i from 0 <= i < lanes by LANES:
+                at = min(i, lanes - LANES)
+                pool_square(
+                    &job, row * length + pixel + at, 4 * row * length + 2 * pixel + (2 * at if planar else at),
+                    2 * length, channels, backward
+                )
+
+
+cdef void pool_squares(void* given, intp first, intp last, char* _scratch) noexcept nogil:
+    """Do rows of 2x2 pools, the usual kind, in registers: twice as fast as by way of scratch."""
+    cdef const Job* job = <const Job*>given
+    if job.channels == 1:
+        pool_square_rows(job, first, last, True, job.grad_p.data != NULL)
+    else:
+        pool_square_rows(job, first, last, False, job.grad_p.data != NULL)
+
+
+cdef bint has_squares(const Job* job) noexcept nogil:
+    cdef const Array* operands[5]
+    cdef int i
+    operands[:] = [&job.z, &job.per_cell, &job.top_down, &job.grad_p, &job.grad_h]
+    for i in range(5):
+        if operands[i].data != NULL and not is_lane_type(operands[i].type):
+            return False
+    return (
+        job.kernel[1] == 2 == job.kernel[2] and job.taps == 4 and job.draws.data == NULL
+        and (job.pools[2] if job.channels == 1 else job.channels) >= LANES
+    )
+
+
 def pool(
     axes, intp channels, z, top_down, per_pool, per_cell, draws=None, p_sample=None, h_sample=None, grad_p=None,
     grad_h=None
@@ -221,7 +317,9 @@ def pool(
     job.per_pool, job.per_cell, job.p_sample, job.h_sample = (
         view(per_pool), view(per_cell), view(p_sample), view(h_sample)
     )
-    run(
-        pool_chunks, &job, ceil_div(job.per_pool.size, job.chunk), 12.0 * job.z.size / LANES,
-        (2 * job.taps + 3 + job.kernel[2]) * job.chunk * sizeof(lane_t),
-    )
+    cdef double work = 12.0 * job.z.size / LANES
+    if has_squares(&job):
+        run(pool_squares, &job, job.per_pool.size // (job.pools[2] * channels), work, 0)
+    else:
+        scratch_rows = 2 * job.taps + 3 + job.kernel[2]
+        run(pool_chunks, &job, ceil_div(job.per_pool.size, job.chunk), work, scratch_rows * job.chunk * sizeof(lane_t))

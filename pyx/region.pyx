@@ -4,6 +4,7 @@ include "convert.pxi"
 include "region/tables.pxi"
 include "region/pixels.pxi"
 include "region/bins.pxi"
+include "region/winners.pxi"
 include "region/tasks.pxi"
 include "region/batches.pxi"
 

@@ -52,14 +52,21 @@ def test_offsets_of_many_channels():
     )
 
 
-def test_probabilistic_gradients():
-    z, grad_h = np.random.default_rng(5).standard_normal((2, 1, 2, 4, 6))
-    top_down, grad_p = np.random.default_rng(6).standard_normal((2, 1, 2, 2, 2))
+@pytest.mark.parametrize(
+    ("kernel", "layout", "shape"), [((2, 3), "CHW", (2, 4, 6)), (2, "HW", (4, 10)), (2, "HWC", (2, 4, 5))]
+)
+def test_probabilistic_gradients(kernel, layout, shape):
+    z, grad_h = np.random.default_rng(5).standard_normal((2, *shape))
+    top_down, grad_p = np.random.default_rng(6).standard_normal(
+        (2, *pooling.output_shape(shape, kernel, layout=layout))
+    )
 
     def loss(z, top_down):
-        p, h = pooling.probabilistic_max_pool(z, (2, 3), top_down=top_down)
+        p, h = pooling.probabilistic_max_pool(z, kernel, top_down=top_down, layout=layout)
         return (p * grad_p).sum() + (h * grad_h).sum()
 
-    grad_z, grad_top_down = pooling.probabilistic_max_pool_backward(grad_p, grad_h, z, (2, 3), top_down=top_down)
+    grad_z, grad_top_down = pooling.probabilistic_max_pool_backward(
+        grad_p, grad_h, z, kernel, top_down=top_down, layout=layout
+    )
     np.testing.assert_allclose(grad_z, numeric_gradient(lambda z: loss(z, top_down), z, 1), 1e-5, 1e-8)
     np.testing.assert_allclose(grad_top_down, numeric_gradient(lambda value: loss(z, value), top_down, 1), 1e-5, 1e-8)

@@ -211,6 +211,7 @@ cdef void slopes_part(Worker* worker, const Level* level, const Unit* unit, Area
     cdef Bins* bins = &worker.bins
     cdef Grid grid = block_of(&job.pooled, box, unit.channel, 1, part)
     cdef Pixels gradient = bins.winners
+    cdef double* slopes = job.slopes + unit.block * job.box_count * job.classes * 2 * job.bins[0] * job.bins[1]
     cdef intp i, j, at
     cdef int axis
     move_area(&grid, part, unit.channels, gradient, False)
@@ -222,10 +223,8 @@ cdef void slopes_part(Worker* worker, const Level* level, const Unit* unit, Area
         for i in range(bins.height):
             for j in range(bins.width):
                 at = i * gradient.row + j * gradient.column
-                job.slopes[
-                    bin_number(job, unit.block * job.box_count + box, unit.box_class, axis, part.top + i, part.left + j)
-                ] = (
-                    dot(gradient.data + at, bins.pooled.data + at, unit.channels)
+                slopes[bin_number(job, box, unit.box_class, axis, part.top + i, part.left + j)] = dot(
+                    gradient.data + at, bins.pooled.data + at, unit.channels
                 )
 
 
@@ -254,7 +253,7 @@ cdef void run_task(Worker* worker, const Batch* batch, const Unit* unit) noexcep
     cdef Area area = batch.area
     cdef Grid grid
     cdef Pixels block = Pixels(NULL, 0, 0, 0)
-    cdef intp number, box
+    cdef intp number, box, start
     worker.bins.width, worker.bins.map_width = unit.bins.right - unit.bins.left, level.width
     worker.bins.winners = dense_tile(worker.second_tile, worker.bins.width, unit.channels)
     if job.reads_x:
@@ -265,10 +264,9 @@ cdef void run_task(Worker* worker, const Batch* batch, const Unit* unit) noexcep
         worker.x, worker.wide_x = by_cell(block, area), batch.packs_x or has_lanes(&grid, unit.channels)
     if job.direction == BACKWARD:
         grid = map_block(job, &level.gradient, batch, unit)
-        block = dense_tile(
-            worker.packed_gradient, area.right - area.left, unit.channels
-        ) if batch.packs_gradient else in_place(&grid)
+        block = in_place(&grid)
         if batch.packs_gradient:
+            block = dense_tile(worker.packed_gradient, area.right - area.left, unit.channels)
             memset(block.data, 0, (area.bottom - area.top) * block.row * sizeof(lane_t))
         worker.gradient, worker.wide_gradient = (
             by_cell(block, area), batch.packs_gradient or has_lanes(&grid, unit.channels)
@@ -281,9 +279,8 @@ cdef void run_task(Worker* worker, const Batch* batch, const Unit* unit) noexcep
         box = job.order[min(number + (job.direction != FORWARD), batch.first + batch.count - 1)]
         worker.bins.ahead = NULL
         if job.pooled.column == 1 and job.tile_rows == job.bins[0]:
-            worker.bins.ahead = job.pooled.array.data + (
-                box * job.pooled.image + unit.channel * job.pooled.channel
-            ) * job.pooled.array.itemsize
+            start = box * job.pooled.image + unit.channel * job.pooled.channel
+            worker.bins.ahead = job.pooled.array.data + start * job.pooled.array.itemsize
         visit_box(worker, level, unit, job.order[number])
     if job.direction == BACKWARD and batch.packs_gradient:
         move_area(&grid, area, unit.channels, block, True)

@@ -61,8 +61,7 @@ cdef inline intp scatter_cleared(
 
 cdef inline void scatter_all(
     Scatter* scatter, Band* given, const lane_t* values, const int64_t* indices, intp count, intp channels,
-    Span expected,
-    bint planar, bint overwrites,
+    Span expected, bint planar, bint overwrites,
 ) noexcept nogil:
     """Scatter `count` values: those of a single channel in one go, others pixel by pixel."""
     cdef Band band = given[0]

@@ -1,12 +1,10 @@
-# Choosing passes and tiles from the geometry. The thread count plays no part, so it cannot change any bit.
+# Choosing the passes from the geometry. The thread count plays no part, so it cannot change any bit.
 
 from libc.math cimport log2
 
 cdef enum:
     MOST_TAPS = 128             # in one pass: keeps a float32 sum within 1e-5
     REDUCE_REACH = 4096 * LANES  # the same bound for windows folded along the lanes
-    SOFT_BYTES = 32768          # a tile's largest buffer, so that it stays near the core
-    HARD_BYTES = 524288         # ... unless overlapping windows would then be folded again and again
     SLICES = 8
 
 
@@ -38,13 +36,10 @@ cdef void choose_margins(Job* job) noexcept nogil:
     cdef bint plain = not has_second(job.rule), narrow = channels < LANES
     schedule.stuffs = narrow and phases(&job.axes[WIDTH]) > 1
     cdef Axis axis = last_axis(job)
-    cdef double padded = widest_range(&axis, axis.targets)
+    cdef double plain_cost = most_taps(&axis) * loads_per_tap(&axis, channels, plain)
+    cdef double doubling_cost = (2.5 * log2(axis.kernel) - 1) * widest_range(&axis, axis.targets) * channels / LANES
     if axis.kind == SLIDING and extent(&axis) <= 4 * axis.sources + 64:
-        schedule.doubles = plain and axis.kernel > 5 and axis.kernel > 2 * axis.stride and (
-            most_taps(&axis) * loads_per_tap(&axis, channels, plain) > (
-                2.5 * log2(axis.kernel) - 1
-            ) * padded * channels / LANES
-        )
+        schedule.doubles = plain and axis.kernel > max(5, 2 * axis.stride) and doubling_cost < plain_cost
         schedule.margins = schedule.doubles or (
             narrow and axis.kernel <= MOST_TAPS and extent(&axis) * channels * <intp>sizeof(lane_t) <= SOFT_BYTES
             and (schedule.stuffs or edge_windows(&axis) > 0)
@@ -62,13 +57,12 @@ cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept
     cdef const Axis* axis = &job.axes[WIDTH]
     cdef intp channels = job.axes[CHANNEL].sources, taps = most_taps(axis)
     cdef double per_tap = loads_per_tap(axis, channels, not has_second(job.rule))
-    # Loops over more than a few taps are not unrolled, and need whole strips of vectors to run well.
-    cdef double direct = vertical_taps * taps * per_tap * (
-        1.5 if vertical and vertical_taps * taps > 9 and channels < STRIP * LANES else 1
-    )
+    cdef double direct = vertical_taps * taps * per_tap
     cdef double separate = (vertical_taps + 1.5) * ceil_div(axis.sources * channels, LANES) + taps * per_tap + 2
     if job.schedule.doubles or job.schedule.scanned_dims or (vertical and widens(job) and channels < LANES):
         return False
+    if vertical and vertical_taps * taps > MOST_UNROLLED and channels < STRIP * LANES:
+        direct *= 1.5  # loops that are not unrolled need whole strips of vectors to run well
     if job.schedule.margins and not job.schedule.stuffs:
         direct += edge_windows(axis) * (vertical_taps * taps + 4)
     elif not vertical:
@@ -146,9 +140,8 @@ cdef inline bint is_global(const Job* job) noexcept nogil:
     cdef const Axis* width = &job.axes[WIDTH]
     return (
         width.kind == SLIDING and width.targets == 1 and width.kernel == width.sources and width.dilation == 1
-        and width.before == 0
-        and job.axes[DEPTH].sources * job.axes[HEIGHT].sources == 1 and is_unpooled(&job.axes[DEPTH])
-        and is_unpooled(&job.axes[HEIGHT])
+        and width.before == 0 and job.axes[DEPTH].sources * job.axes[HEIGHT].sources == 1
+        and is_unpooled(&job.axes[DEPTH]) and is_unpooled(&job.axes[HEIGHT])
     )
 
 
@@ -176,167 +169,6 @@ cdef void choose_reach(Job* job) noexcept nogil:
         schedule.reach[dim] = axis.sources
         if most_taps(axis) > limit and can_split(job, dim) and not schedule.scanned_dims >> dim & 1:
             schedule.reach[dim] = limit * tap_step(axis)
-
-
-cdef inline bint can_split(const Job* job, int dim) noexcept nogil:
-    return job.rule != SAMPLE and not (
-        dim == WIDTH and job.schedule.margins
-    ) and not (dim > DEPTH and job.schedule.columns)
-
-
-cdef inline intp held(const Job* job, int dim) noexcept nogil:
-    """Bound the source cells along `dim` in one piece of a tile."""
-    return min(widest_range(&job.axes[dim], job.schedule.tile[dim]), job.schedule.reach[dim])
-
-
-cdef inline intp padded_size(double lanes) noexcept nogil:
-    # Room for loops over whole vectors; the cap keeps an absurd request a MemoryError.
-    return round_up(<intp>min(lanes, 1e15), LANES) + 2 * LANES if lanes else 0
-
-
-cdef double size_scratch(Job* job) noexcept nogil:
-    """Size the buffers for the current tile, and return a weight in bytes that the budgets limit."""
-    cdef Schedule* schedule = &job.schedule
-    cdef const intp* tile = schedule.tile
-    cdef Axis axis = last_axis(job)
-    cdef double sources = 1, targets = 1, work, depth = held(job, DEPTH), height = held(job, HEIGHT)
-    cdef double pitch = LANES + <double>tile[CHANNEL] * (
-        widest_range(&axis, tile[WIDTH]) if schedule.margins else held(job, WIDTH)
-    )
-    cdef int dim, number
-    schedule.levels = 1 + (schedule.group > 0)
-    for dim in range(DIMS):
-        sources *= held(job, dim)
-        targets *= tile[dim]
-        schedule.levels += halvings(
-            min(widest_range(&job.axes[dim], tile[dim]), job.axes[dim].sources), schedule.reach[dim]
-        )
-    work = tile[OUTER] * (depth * height * pitch * schedule.stuffs + schedule.group * tile[CHANNEL])
-    for number in range(schedule.passes - 1):
-        depth = tile[DEPTH] if schedule.pass_dims[number] >> DEPTH & 1 else depth
-        height = tile[HEIGHT] if schedule.pass_dims[number] >> HEIGHT & 1 else height
-        pitch = max(
-            pitch, LANES + <double>tile[CHANNEL] * tile[WIDTH]
-        ) if schedule.pass_dims[number] >> WIDTH else pitch
-        work = max(work, tile[OUTER] * depth * height * pitch)
-    cdef bint finishes = schedule.finishes or schedule.levels > 1
-    schedule.staged_size = padded_size(sources * schedule.stages)
-    schedule.work_size = padded_size(work + pitch * (schedule.margins and not schedule.stuffs))
-    schedule.result_size = padded_size(targets * finishes)
-    schedule.doubling_size = padded_size(max(pitch, DOUBLING_BLOCK // sizeof(lane_t)) * schedule.doubles)
-    schedule.masks_size = round_up(tile[WIDTH] * tile[CHANNEL], LANES) * (axis.kernel + 1) * schedule.columns
-    # Tiles that need no scratch are still cut, to make tasks for the threads.
-    return sizeof(lane_t) * max(
-        job.planes * max(work, sources * schedule.stages / 2, targets * finishes), sources / 8, targets / 4
-    )
-
-
-cdef inline int halvings(intp size, intp reach) noexcept nogil:
-    cdef int count = 0
-    while size > reach << count:
-        count += 1
-    return count
-
-
-cdef bint shrink(Job* job, bint channels_first) noexcept nogil:
-    """Halve one extent of the tile or of its pieces, and tell whether any could be."""
-    cdef Schedule* schedule = &job.schedule
-    cdef intp size, largest = 1
-    cdef int dim, chosen = CHANNEL
-    cdef bint in_scratch, splits, cuts_channels = schedule.tile[CHANNEL] >= 2 * LANES and not schedule.columns
-    if not (channels_first and cuts_channels and schedule.tile[CHANNEL] * sizeof(lane_t) >= 512):
-        for dim in range(DEPTH, CHANNEL):
-            in_scratch = schedule.stages or not schedule.pass_dims[0] >> dim & 1
-            size = held(job, dim) if in_scratch and can_split(job, dim) else schedule.tile[dim]
-            if dim == WIDTH and schedule.doubles and 2 * size * last_axis(job).stride <= extent(&job.axes[dim]):
-                continue
-            if size > largest:
-                largest, chosen = size, dim
-    if chosen == CHANNEL:
-        if not cuts_channels:
-            return False
-        schedule.tile[CHANNEL] = round_up(schedule.tile[CHANNEL] // 2, LANES)
-        return True
-    splits = largest > schedule.tile[chosen] and (
-        schedule.tile[chosen] == 1 or largest > 2 * schedule.tile[chosen] * job.axes[chosen].stride
-    )
-    if splits:
-        schedule.reach[chosen] = ceil_div(largest, 2)
-    else:
-        schedule.tile[chosen] = ceil_div(schedule.tile[chosen], 2)
-    return True
-
-
-cdef bint grow(Job* job, int dim) noexcept nogil:
-    """Make the tile as long along `dim` as the soft budget allows, and tell whether it spans the axis."""
-    cdef intp* size = &job.schedule.tile[dim]
-    cdef intp targets = job.axes[dim].targets, fits = size[0], too_long = min(targets, 8 * SOFT_BYTES) + 1
-    cdef intp reach = job.schedule.reach[dim]
-    if reach < job.axes[dim].sources:
-        return size[0] == targets
-    size[0] = too_long - 1
-    while fits + 1 + fits // 8 < too_long:
-        if size_scratch(job) <= SOFT_BYTES:
-            fits = size[0]
-        else:
-            too_long = size[0]
-        size[0] = (fits + too_long) // 2
-    size[0] = ceil_div(targets, ceil_div(targets, fits))
-    return size[0] == targets
-
-
-cdef void choose_tile(Job* job) noexcept nogil:
-    cdef Schedule* schedule = &job.schedule
-    cdef const Axis* axis
-    cdef bint wasteful = False
-    cdef intp wanted
-    cdef int dim
-    for dim in range(CHANNEL):
-        axis = &job.axes[dim]
-        wanted = 1
-        # Cells that two tiles share are staged or folded in both, so tiles should dwarf what they share.
-        if overlaps(axis) and schedule.reach[dim] == axis.sources:
-            if schedule.scanned_dims >> dim & 1:
-                wanted = axis.kernel // axis.stride + 1
-            if schedule.stages or not schedule.pass_dims[0] >> dim & 1:
-                wanted = max(wanted, 8 * (extent(axis) - axis.stride) // axis.stride)
-            if schedule.columns and dim == HEIGHT:
-                wanted = band_height(axis, job.axes[WIDTH].sources * job.axes[CHANNEL].sources)
-            elif schedule.columns and dim == WIDTH:
-                wanted = max(
-                    wanted, 8 * (extent(axis) - axis.stride),
-                    SOFT_BYTES // 2 // <intp>sizeof(lane_t) // job.axes[CHANNEL].sources
-                )
-        elif axis.kind == SPREADING and (schedule.stages or not schedule.pass_dims[0] >> dim & 1):
-            wanted = axis.stride * (
-                1 + 4 * (extent(axis) > axis.stride) * extent(axis) // axis.stride
-            ) if axis.stride <= MOST_PHASES else 1
-        if dim == WIDTH and schedule.scanned_dims:
-            wanted = max(wanted, 128 * LANES // job.axes[CHANNEL].sources)
-        schedule.tile[dim] = ceil_div(axis.targets, max(1, axis.targets // wanted))
-        wasteful = wasteful or wanted > 1
-    wanted = job.axes[CHANNEL].targets
-    schedule.tile[CHANNEL] = min(
-        wanted, round_up(ceil_div(wanted, ceil_div(wanted * <intp>sizeof(lane_t), SOFT_BYTES)), LANES)
-    )
-    cdef double limit = HARD_BYTES // (4 if schedule.stages else 1) if wasteful else 2 * SOFT_BYTES
-    while scratch_weight(job) > limit and shrink(job, wasteful):
-        pass
-    if schedule.tile[CHANNEL] == wanted:
-        for dim in range(WIDTH, -1, -1):
-            if not grow(job, dim) and dim != WIDTH:
-                break
-    size_scratch(job)
-    schedule.finishes = schedule.finishes or schedule.levels > 1
-
-
-cdef inline double scratch_weight(Job* job) noexcept nogil:
-    cdef const Schedule* schedule = &job.schedule
-    size_scratch(job)
-    return <double>sizeof(lane_t) * job.planes * max(
-        schedule.work_size * (2 if schedule.passes > 2 or schedule.stuffs else 1), schedule.staged_size // 2,
-        schedule.result_size * (2 + schedule.levels // 2),
-    )
 
 
 cdef void estimate_work(Job* job) noexcept nogil:

@@ -3,11 +3,8 @@
 
 cdef inline Axis stuffed_axis(const Axis* axis) noexcept nogil:
     """Return the stride-1 axis that spreads gradients which already lie `stride` cells apart."""
-    return Axis(
-        SLIDING, axis.sources * axis.stride, axis.targets, axis.kernel, 1, axis.dilation, extent(
-            axis
-        ) - 1 - axis.before, 0
-    )
+    cdef intp before = extent(axis) - 1 - axis.before
+    return Axis(SLIDING, axis.sources * axis.stride, axis.targets, axis.kernel, 1, axis.dilation, before, 0)
 
 
 cdef inline Axis last_axis(const Job* job) noexcept nogil:

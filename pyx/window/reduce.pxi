@@ -1,0 +1,89 @@
+# Long single-channel windows, folded with the lanes running along each.
+
+
+cdef inline Vec across_lanes(Rule* rule, Vec value) noexcept nogil:
+    cdef int level
+    for level in range(5):
+        if LANES >> level > 1:
+            value = combine(rule, value, permute(value, lane_numbers() ^ splat_bits(LANES >> level + 1)))
+    return value
+
+
+cdef inline Vec moment_at(const Source* cell, bint squared) noexcept nogil:
+    cdef Vec value = load_source(cell)
+    return nan_where(less(value, splat(0)), value * value) if squared else value
+
+
+cdef inline Vec reduce_values(Rule* rule, const Source* source, const Fold* fold, bint squared) noexcept nogil:
+    """Fold stretches of `window` >= LANES adjacent cells into one vector, whose lanes remain to be combined."""
+    cdef Vec start = splat(neutral(id_of(rule))), total = start, part, other
+    cdef intp tap, at, end, last = fold.window - LANES
+    cdef Bits unseen = less(splat(<lane_t>(LANES - 1 - (fold.window - 1) % LANES)), lane_ramp() + splat(1))
+    cdef const Source* cell
+    for tap in range(fold.taps.count):
+        cell, at = source + fold.taps.offsets[tap], 0
+        while at + 3 * LANES < last:
+            # A long sum goes in blocks, to keep its rounding error small.
+            part, other, end = start, start, min(last - 3 * LANES, at + 128 * LANES)
+            while at < end:
+                part = combine_two(rule, part, moment_at(cell + at, squared), moment_at(cell + at + LANES, squared))
+                other = combine_two(
+                    rule, other, moment_at(cell + at + 2 * LANES, squared), moment_at(cell + at + 3 * LANES, squared)
+                )
+                at += 4 * LANES
+            total = combine_two(rule, total, part, other)
+        part = choose(unseen, moment_at(cell + last, squared), start)
+        while at < last:
+            part = combine(rule, part, moment_at(cell + at, squared))
+            at += LANES
+        total = combine(rule, total, part) if tap or last > 3 * LANES else part
+    return total
+
+
+cdef inline Vec reduce_positions(const lane_t* source, const Fold* fold, Vec best) noexcept nogil:
+    cdef Vec value, position, found = splat(nowhere())
+    cdef intp tap, step, at
+    cdef const lane_t* cell
+    for tap in range(fold.taps.count):
+        cell = source + fold.taps.offsets[tap]
+        for step in range(ceil_div(fold.window, LANES)):
+            at = min(step * LANES, fold.window - LANES)
+            value = load_once(cell + at)
+            if not any_lane(equal(value, best) | either_nan(value, value)):
+                continue
+            position = lane_ramp() + splat(fold.taps.codes[tap] + <lane_t>at)
+            if fold.taps.positions:
+                position = position + load(cell + fold.taps.positions + at)
+            found = earliest(found, position, value, best)
+            if not fold.taps.positions:
+                # These cells come in row-major order.
+                return across_lanes(<Min*>NULL, found)
+    return across_lanes(<Min*>NULL, found)
+
+
+cdef inline void reduce_window(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
+    cdef Pair result
+    result.value = result.second = across_lanes(rule, reduce_values(rule, source, fold, False))
+    if Rule is Moments:
+        result.second = across_lanes(rule, reduce_values(rule, source, fold, True))
+    elif Rule is ArgMax or Rule is ArgMin:
+        result.second = reduce_positions(<const lane_t*>source, fold, result.value)
+    put(rule, fold, target, result, 1)
+
+
+cdef inline intp reduce_side_by_side(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
+    """Do a vector of windows at a time, combining the lanes of all of them in one tree; return how many were done."""
+    cdef Vec[LANES] totals
+    cdef intp row = 0, i
+    cdef int level
+    if has_second(id_of(rule)) or LANES > 8 or fold.rows.target_step != 1:
+        return 0
+    while row + LANES <= fold.rows.count:
+        for i in range(LANES):
+            totals[i] = reduce_values(rule, source + (row + i) * fold.rows.source_step, fold, False)
+        for level in range(1, 4):
+            for i in range(LANES >> level):
+                totals[i] = in_order(join_neighbours(rule, totals[2 * i], totals[2 * i + 1]))
+        put(rule, fold, target + row, Pair(totals[0], totals[0]), LANES)
+        row += LANES
+    return row
