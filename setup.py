@@ -25,8 +25,8 @@ INSTRUCTION_SETS = {"baseline": []}
 if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
 
-# No flag changes a result: contraction would move bin edges, and the last two only drop errno and traps.
-FLAGS = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
+# Contraction would move bin edges, and integer sums wrap as NumPy's do. Dropping errno and traps changes no result.
+FLAGS = ["-O3", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 FLAGS += [
     "-fno-inline-functions-called-once",
     "-fno-inline-functions",

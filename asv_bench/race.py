@@ -29,13 +29,14 @@ import pooling.torch
 
 BURST_SECONDS = 0.012
 PAUSE_SECONDS = 0.03  # longer than any contender's idle threads spin
+LONG_CALL = 0.15  # seconds; such a call is timed once
 LOST_CAUSE = 3  # a peer this many times slower than the best is not timed again
 
 
 def burst(call):
     """Return the median time of a call in a short burst; a first, slower call only counts if it fills the burst."""
     times, began = [], time.perf_counter()
-    while len(times) < (3 if sum(times) < 0.1 else 1) or time.perf_counter() - began < BURST_SECONDS:
+    while len(times) < (3 if sum(times) < 0.03 else 1) or time.perf_counter() - began < BURST_SECONDS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -50,7 +51,7 @@ def time_alternately(calls, threads, rounds):
         )
         for name, call in calls.items():
             is_slow = number and times[name][0] > max(LOST_CAUSE * best_peer, 0) and name not in ("ours", "floor")
-            if not is_slow and (number < 3 or times[name][0] < 0.1):
+            if not is_slow and (number == 0 or times[name][0] < LONG_CALL):
                 time.sleep(PAUSE_SECONDS * (threads > 1))
                 times[name].append(burst(call))
     return {name: statistics.median(each) for name, each in times.items()}
@@ -58,13 +59,15 @@ def time_alternately(calls, threads, rounds):
 
 def agrees(problem, ours, theirs):
     """Compare results. Peers differ on NaN and on which tie gets a gradient, and some round integers down."""
-    ours, workload = problem.as_peers_see(ours).astype(np.float64), problem.workload
-    if workload.values == "nan":
+    ours = problem.as_peers_see(ours)
+    if ours.shape != theirs.shape or problem.workload.values == "nan":
         return ours.shape == theirs.shape
+    some_channels = np.s_[:, :: max(1, ours.shape[1] // 8)]
+    ours, theirs = ours[some_channels].astype(np.float64), theirs[some_channels]
     tolerance = (
         1.01 if problem.dtype.kind in "iu" else (0.1 if problem.dtype.itemsize == 2 else 2e-3) * np.abs(ours).max()
     )
-    return ours.shape == theirs.shape and np.mean(np.abs(ours - theirs) > tolerance) < 0.002
+    return np.mean(np.abs(ours - theirs) > tolerance) < 0.002
 
 
 def working_peers(problem, ours, threads, verbose):

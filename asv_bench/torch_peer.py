@@ -12,7 +12,7 @@ def tensor(array):
 
 def first_as_array(result):
     result = result[0] if isinstance(result, tuple | list) else result
-    return result.detach().double().numpy()
+    return (result.float() if result.dtype is torch.bfloat16 else result).detach().numpy()
 
 
 def pytorch(problem, function, *inputs):

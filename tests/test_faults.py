@@ -104,6 +104,7 @@ def test_pool_then_unpool(call):
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("copies", [1, 3, 8])
+@pytest.mark.bulky
 def test_long_sums_do_not_drift(layout, copies):
     x = np.full(
         {"NCHW": (1, copies, 1024, 1024), "NHWC": (1, 1024, 1024, copies), "CHWN": (1, 1024, 1024, copies)}[layout],
@@ -143,6 +144,7 @@ def test_empty_batches_and_boxes():
     ]
 
 
+@pytest.mark.bulky
 def test_more_than_two_billion_elements(tmp_path):
     x = np.memmap(tmp_path / "sparse", np.uint8, "w+", shape=(2100, 1, 1024, 1024))
     x[-1, -1, -1, -1] = 9

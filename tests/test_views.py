@@ -157,6 +157,7 @@ def extra_bytes(call):
 
 @pytest.mark.parametrize("order", ["C", "F", "channels last"])
 @pytest.mark.parametrize("dtype", ["f4", "f2", "u2", "i4"])
+@pytest.mark.bulky
 def test_dense_input_is_never_copied(order, dtype):
     pooling.set_num_threads(1)
     x = np.ones((2, 9, 500, 600), dtype, order="F" if order == "F" else "C")
