@@ -164,12 +164,16 @@ def _(
 def _save_forward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
     ctx.name, ctx.layout, x, fixed, second, ctx.numbers, ctx.reals, _ = inputs
     ctx.x_shape, ctx.x_format = x.shape, memory_format(x)
+    # Otherwise autograd fills a gradient of zeros for the indices, which nothing reads.
+    ctx.set_materialize_grads(output[1].is_floating_point())
     # Where only its shape matters x is not kept, so it may be freed or changed in place.
     kept = None if ctx.name in _LINEAR or ctx.name in SELECTING else x
     ctx.save_for_backward(kept, fixed, second, None if output[1].is_floating_point() else output[1])
 
 
-def _differentiate(ctx: Any, grad: Tensor, grad_other: Tensor) -> tuple[Any, ...]:
+def _differentiate(ctx: Any, grad: Tensor | None, grad_other: Tensor | None) -> tuple[Any, ...]:
+    if grad is None:
+        return (None,) * 8
     x, fixed, second, indices = ctx.saved_tensors
     if x is None:
         x = torch.empty(ctx.x_shape, dtype=grad.dtype, memory_format=ctx.x_format)
