@@ -24,6 +24,7 @@ KERNELS = {"window": list(LANE_TYPES), "region": ["float32", "float64"], "probab
 INSTRUCTION_SETS = {"baseline": []}
 if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
+    INSTRUCTION_SETS["avx512"] = INSTRUCTION_SETS["avx2"] + ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 
 # Contraction would move bin edges, and integer sums wrap as NumPy's do. Dropping errno and traps changes no result.
 FLAGS = ["-O3", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
@@ -71,7 +72,8 @@ def extensions() -> list[Extension]:
     modules = [runtime]
     for kernel, lanes in KERNELS.items():
         (translated,) = translate(f"pooling._kernels.{kernel}", f"pyx/{kernel}.pyx").sources
-        modules += [variant(kernel, translated, isa, lane) for lane in lanes for isa in INSTRUCTION_SETS]
+        builds = [(isa, lane) for lane in lanes for isa in INSTRUCTION_SETS if isa != "avx512" or lane == "float32"]
+        modules += [variant(kernel, translated, isa, lane) for isa, lane in builds]
     return modules
 
 

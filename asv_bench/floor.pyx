@@ -42,7 +42,7 @@ cdef void touch_share(const Stream* streams, int count, Py_ssize_t chunks, int s
                     b = b | (load_bits(at + 2 * VECTOR_BYTES) | load_bits(at + 3 * VECTOR_BYTES))
                     at += STEP
             done[i] = end
-    if any_lane(a | b) and streams[count - 1].steps:
+    if any_lane(unequal(from_bits(a | b), splat(0))) and streams[count - 1].steps:
         store(streams[count - 1].data, from_bits(a | b))
 
 

@@ -1,6 +1,6 @@
 OPENMP: int
 COMPILER: str
-CPU_HAS_AVX2: bool
+INSTRUCTION_SETS: tuple[str, ...]
 
 def choose_threads(count: int) -> None: ...
 def set_cpu_quota(count: int) -> None: ...

@@ -44,14 +44,6 @@ cdef inline bint is_nan(double value) noexcept nogil:
     return value != value
 
 
-cdef inline Vec nan_where(Bits mask, Vec value) noexcept nogil:
-    return from_bits(as_bits(value) | mask)
-
-
-cdef inline Vec zero_unless(Bits mask, Vec value) noexcept nogil:
-    return from_bits(as_bits(value) & mask)
-
-
 cdef inline Type lane_type() noexcept nogil:
     if LANE_IS_FLOAT:
         return FLOAT32 if LANE_BITS == 32 else FLOAT64

@@ -56,7 +56,8 @@ cdef void raise_block(const lane_t* source, lane_t* target, intp vectors, double
     # The leading bits of p, so few that their product with a float's exponent is exact.
     cdef double scaled_up = p * (1.0 + (<int64_t>1 << 42)), leading = scaled_up - (scaled_up - p)
     cdef Vec m, z, series, coarse, fine, one = splat(1)
-    cdef Bits biased, extreme = splat_bits(0)
+    cdef Bits biased
+    cdef Flags nonzero, extreme = every_lane(False)
     cdef lane_t size
     cdef intp i
     cdef int term
@@ -77,9 +78,9 @@ cdef void raise_block(const lane_t* source, lane_t* target, intp vectors, double
         whole[i] = (coarse + fine) + rounder()
         part[i] = (coarse - (whole[i] - rounder())) + fine
     for i in range(vectors):
-        biased = unequal(sizes[i], splat(0))
-        extreme = extreme | (biased & ~(less(least, sizes[i]) & less(sizes[i], most)))
-        store(target + i * LANES, from_bits(as_bits(exp_near_zero(part[i], M_LN2) * two_to_rounded(whole[i])) & biased))
+        nonzero = unequal(sizes[i], splat(0))
+        extreme = extreme | (nonzero & ~(less(least, sizes[i]) & less(sizes[i], most)))
+        store(target + i * LANES, zero_unless(nonzero, exp_near_zero(part[i], M_LN2) * two_to_rounded(whole[i])))
     for i in range(vectors * LANES if any_lane(extreme) else 0):
         size = (<lane_t*>sizes)[i]
         if size != 0 and not first_lane(least) < size < first_lane(most):

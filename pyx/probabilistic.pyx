@@ -152,10 +152,10 @@ cdef void softmax(lane_t* rows, intp taps, intp pitch, intp count, lane_t* on) n
 cdef void draw(lane_t* rows, intp taps, intp pitch, intp count, lane_t* draws) noexcept nogil:
     """Replace probabilities by the one-hot outcome, and each draw by whether its pool is on."""
     cdef Vec running, one = splat(1)
-    cdef Bits reached, earlier
+    cdef Flags reached, earlier
     cdef intp i, tap
     for i from 0 <= i < count by LANES:
-        running, earlier = splat(0), splat_bits(0)
+        running, earlier = splat(0), every_lane(False)
         for tap in range(taps):
             running = running + load(rows + tap * pitch + i)
             reached = less(load(draws + i), running)

@@ -11,8 +11,14 @@
 #include <stdint.h>
 #include <string.h>
 
-#if defined(__AVX2__)
+#if defined(__AVX512F__)
 #include <immintrin.h>
+#define AVX512 /* built for float32 lanes alone */
+#define VECTOR_BYTES 64
+#define X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#include <immintrin.h>
+#define AVX2
 #define VECTOR_BYTES 32
 #define X86(name) _mm256_##name
 typedef __m256i X86Bits;
@@ -52,6 +58,11 @@ typedef VECTOR_OF(uint16_t) Shorts;
 #define HIGHEST ((lane_t)-1)
 #define LOWEST 0
 #endif
+#if LANE_BITS == 32
+#define X86_FLOAT(name) X86(name##_ps)
+#else
+#define X86_FLOAT(name) X86(name##_pd)
+#endif
 #define MANTISSA_BITS (!LANE_IS_FLOAT ? 0 : LANE_BITS == 32 ? 23 : 52)
 #define EXPONENT_BIAS (!LANE_IS_FLOAT ? 0 : LANE_BITS == 32 ? 127 : 1023)
 
@@ -80,13 +91,16 @@ PRIMITIVE Bits load_bits(const void *p) { return READ(Bits, p); }
 PRIMITIVE void store(void *p, Vec v) { WRITE(p, v); }
 /* GCC would load a vector again for each use, which costs dearly where it crosses a cache line. */
 #ifdef X86
-PRIMITIVE Vec load_once(const void *p) { Vec v = load(p); __asm__("" : "+x"(v)); return v; }
+PRIMITIVE Vec load_once(const void *p) { Vec v = load(p); __asm__("" : "+v"(v)); return v; }
 #else
 #define load_once load
 #endif
 #define prefetch(p) __builtin_prefetch(p)
 
-/* The first n < LANES lanes, in pieces that stay in registers; masked stores are slow on AMD. */
+/* The first n < LANES lanes. The masked stores of AVX2 are slow on AMD, so there it goes in pieces. */
+#ifdef AVX512
+PRIMITIVE void store_first(void *p, Vec v, size_t n) { X86_FLOAT(mask_storeu)(p, (1u << n) - 1, v); }
+#else
 PRIMITIVE void store_first(void *p, Vec v, size_t n) {
     typedef uint64_t Quads __attribute__((vector_size(VECTOR_BYTES)));
     char *to = (char *)p;
@@ -101,8 +115,9 @@ PRIMITIVE void store_first(void *p, Vec v, size_t n) {
     if (bytes & 2) { WRITE(to, (uint16_t)low); low >>= 16; to += 2; }
     if (bytes & 1) *to = (char)low;
 }
+#endif
 
-/* Lanes and masks. */
+/* Lanes. */
 #define SAME(i) x
 #define NUMBER(i) (i)
 PRIMITIVE Vec splat(lane_t x) { return (Vec){EACH_LANE(SAME)}; }
@@ -112,43 +127,63 @@ PRIMITIVE Vec lane_ramp(void) { return (Vec){EACH_LANE(NUMBER)}; }
 PRIMITIVE lane_t first_lane(Vec v) { return v[0]; }
 PRIMITIVE Bits as_bits(Vec v) { return (Bits)v; }
 PRIMITIVE Vec from_bits(Bits b) { return (Vec)b; }
-PRIMITIVE Bits less(Vec a, Vec b) { return (Bits)(a < b); }
-PRIMITIVE Bits at_most(Vec a, Vec b) { return (Bits)(a <= b); }
-PRIMITIVE Bits equal(Vec a, Vec b) { return (Bits)(a == b); }
-PRIMITIVE Bits unequal(Vec a, Vec b) { return (Bits)(a != b); }
 #define BLEND(mask, a, b) (((mask) & (a)) | (~(mask) & (b)))
-#ifdef __AVX2__
-PRIMITIVE Vec choose(Bits mask, Vec a, Vec b) {
-    if (LANE_BITS < 32) return (Vec)_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)mask);
-    return (Vec)_mm256_blendv_ps((__m256)b, (__m256)a, (__m256)mask);
+
+/* Flags hold a truth value for each lane. */
+#ifdef AVX512
+typedef __mmask16 Flags;
+#define COMPARE(a, b, test) _mm512_cmp_ps_mask(a, b, test)
+PRIMITIVE Flags every_lane(int truth) { return (Flags)-truth; }
+PRIMITIVE Flags less(Vec a, Vec b) { return COMPARE(a, b, _CMP_LT_OQ); }
+PRIMITIVE Flags at_most(Vec a, Vec b) { return COMPARE(a, b, _CMP_LE_OQ); }
+PRIMITIVE Flags equal(Vec a, Vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }
+PRIMITIVE Flags unequal(Vec a, Vec b) { return COMPARE(a, b, _CMP_NEQ_UQ); }
+PRIMITIVE Flags either_nan(Vec a, Vec b) { return COMPARE(a, b, _CMP_UNORD_Q); }
+PRIMITIVE int any_lane(Flags flags) { return flags != 0; }
+PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) { return X86_FLOAT(mask_mov)(b, flags, a); }
+PRIMITIVE Vec zero_unless(Flags flags, Vec v) { return X86_FLOAT(maskz_mov)(flags, v); }
+PRIMITIVE Vec nan_where(Flags flags, Vec v) { return choose(flags, (Vec)splat_bits(-1), v); }
+/* Worded so that the choice becomes the write mask of the instruction that makes v. */
+PRIMITIVE Vec nan_if_either(Vec a, Vec b, Vec v) { return choose(COMPARE(a, b, _CMP_ORD_Q), v, (Vec)splat_bits(-1)); }
+#else
+typedef Bits Flags;
+PRIMITIVE Flags every_lane(int truth) { return splat_bits(-truth); }
+PRIMITIVE Flags less(Vec a, Vec b) { return (Flags)(a < b); }
+PRIMITIVE Flags at_most(Vec a, Vec b) { return (Flags)(a <= b); }
+PRIMITIVE Flags equal(Vec a, Vec b) { return (Flags)(a == b); }
+PRIMITIVE Flags unequal(Vec a, Vec b) { return (Flags)(a != b); }
+#if defined(AVX2) && LANE_IS_FLOAT
+PRIMITIVE Flags either_nan(Vec a, Vec b) { return (Flags)X86_FLOAT(cmp)(a, b, _CMP_UNORD_Q); }
+#elif defined(X86) && LANE_IS_FLOAT
+PRIMITIVE Flags either_nan(Vec a, Vec b) { return (Flags)X86_FLOAT(cmpunord)(a, b); }
+#else
+PRIMITIVE Flags either_nan(Vec a, Vec b) { return unequal(a, a) | unequal(b, b); }
+#endif
+#ifdef X86
+PRIMITIVE int any_lane(Flags flags) { return X86(movemask_epi8)((X86Bits)flags) != 0; }
+#else
+PRIMITIVE int any_lane(Flags flags) { return READ(unsigned __int128, &flags) != 0; }
+#endif
+#ifdef AVX2
+PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) {
+    if (LANE_BITS < 32) return (Vec)_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)flags);
+    return (Vec)_mm256_blendv_ps((__m256)b, (__m256)a, (__m256)flags);
 }
 #else
-PRIMITIVE Vec choose(Bits mask, Vec a, Vec b) { return (Vec)BLEND(mask, (Bits)a, (Bits)b); }
+PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) { return (Vec)BLEND(flags, (Bits)a, (Bits)b); }
 #endif
-
-#ifdef X86
-PRIMITIVE int any_lane(Bits mask) { return X86(movemask_epi8)((X86Bits)mask) != 0; }
-#else
-PRIMITIVE int any_lane(Bits mask) { return READ(unsigned __int128, &mask) != 0; }
+PRIMITIVE Vec zero_unless(Flags flags, Vec v) { return (Vec)((Bits)v & flags); }
+PRIMITIVE Vec nan_where(Flags flags, Vec v) { return (Vec)((Bits)v | flags); }
+PRIMITIVE Vec nan_if_either(Vec a, Vec b, Vec v) { return nan_where(either_nan(a, b), v); }
 #endif
 
 /* larger and smaller give b on a tie and when either is NaN. */
 #if defined(X86) && LANE_IS_FLOAT
-#if LANE_BITS == 32
-#define X86_FLOAT(name) X86(name##_ps)
-#else
-#define X86_FLOAT(name) X86(name##_pd)
-#endif
 PRIMITIVE Vec larger(Vec a, Vec b) { return X86_FLOAT(max)(a, b); }
 PRIMITIVE Vec smaller(Vec a, Vec b) { return X86_FLOAT(min)(a, b); }
 PRIMITIVE Vec square_root(Vec a) { return X86_FLOAT(sqrt)(a); }
-#ifdef __AVX2__
-PRIMITIVE Bits either_nan(Vec a, Vec b) { return (Bits)X86_FLOAT(cmp)(a, b, _CMP_UNORD_Q); }
 #else
-PRIMITIVE Bits either_nan(Vec a, Vec b) { return (Bits)X86_FLOAT(cmpunord)(a, b); }
-#endif
-#else
-#if defined(X86) && (LANE_BITS == 8 || (LANE_BITS == 16 && defined(__AVX2__)))
+#if defined(X86) && (LANE_BITS == 8 || (LANE_BITS == 16 && defined(AVX2)))
 #define X86_UNSIGNED(name, a, b) (Vec)PASTE(X86(name), _epu, LANE_BITS)((X86Bits)a, (X86Bits)b)
 PRIMITIVE Vec larger(Vec a, Vec b) { return X86_UNSIGNED(max, a, b); }
 PRIMITIVE Vec smaller(Vec a, Vec b) { return X86_UNSIGNED(min, a, b); }
@@ -158,7 +193,6 @@ PRIMITIVE Vec smaller(Vec a, Vec b) { return choose(less(a, b), a, b); }
 #endif
 #define ROOT(i) (lane_t)sqrt(a[i])
 PRIMITIVE Vec square_root(Vec a) { return (Vec){EACH_LANE(ROOT)}; }
-PRIMITIVE Bits either_nan(Vec a, Vec b) { return unequal(a, a) | unequal(b, b); }
 #endif
 
 #if defined(__FMA__) && LANE_IS_FLOAT
@@ -167,17 +201,17 @@ PRIMITIVE Vec multiply_add(Vec a, Vec b, Vec c) { return X86_FLOAT(fmadd)(a, b, 
 PRIMITIVE Vec multiply_add(Vec a, Vec b, Vec c) { return a * b + c; }
 #endif
 
-/* Shuffles. The even and odd lanes of two vectors stay inside their 128-bit halves, which is cheap;
- * in_order, its own inverse, then sorts the quarters. */
-#define HALF (128 / LANE_BITS)
-#define FROM_SECOND(i) ((i) % HALF >= HALF / 2)
-#define EVEN_AT(i) (FROM_SECOND(i) * LANES + (i) / HALF * HALF + (i) % (HALF / 2) * 2)
+/* Shuffles. Those of two vectors are cheap within a block of lanes: all of them, but half with AVX2.
+ * So evens and odds stay inside their blocks, and in_order, its own inverse, then sorts the quarters. */
+#define BLOCK_LANES (VECTOR_BYTES == 32 ? LANES / 2 : LANES)
+#define FROM_SECOND(i) ((i) % BLOCK_LANES >= BLOCK_LANES / 2)
+#define EVEN_AT(i) (FROM_SECOND(i) * LANES + (i) / BLOCK_LANES * BLOCK_LANES + (i) % (BLOCK_LANES / 2) * 2)
 #define ODD_AT(i) (EVEN_AT(i) + 1)
 #define EVEN_THEN_ODD_AT(i) (EVEN_AT(i) + FROM_SECOND(i))
 PRIMITIVE Vec evens(Vec a, Vec b) { return __builtin_shufflevector(a, b, EACH_LANE(EVEN_AT)); }
 PRIMITIVE Vec odds(Vec a, Vec b) { return __builtin_shufflevector(a, b, EACH_LANE(ODD_AT)); }
 PRIMITIVE Vec evens_then_odds(Vec a, Vec b) { return __builtin_shufflevector(a, b, EACH_LANE(EVEN_THEN_ODD_AT)); }
-#ifdef __AVX2__
+#ifdef AVX2
 PRIMITIVE Vec in_order(Vec v) { return (Vec)_mm256_permute4x64_pd((__m256d)v, 0xD8); }
 #else
 PRIMITIVE Vec in_order(Vec v) { return v; }
@@ -187,7 +221,9 @@ PRIMITIVE Vec in_order(Vec v) { return v; }
 #define UNSORTED(i) (VECTOR_BYTES == 32 && (i) >= LANES / 4 && (i) < 3 * LANES / 4 ? (i) ^ (3 * LANES / 4) : (i))
 #define PREVIOUS_AT(i) ((i) ? UNSORTED(UNSORTED(i) - 1) : 0)
 #define FIRST_REPLACED_AT(i) ((i) ? (i) : LANES)
+#define SHIFTED_AT(i) ((i) + LANES - 1)
 PRIMITIVE Vec shift_in(lane_t x, Vec v) {
+    if (BLOCK_LANES == LANES) return __builtin_shufflevector(splat(x), v, EACH_LANE(SHIFTED_AT));
     Vec moved = __builtin_shufflevector(v, v, EACH_LANE(PREVIOUS_AT));
     return __builtin_shufflevector(moved, splat(x), EACH_LANE(FIRST_REPLACED_AT));
 }
@@ -200,18 +236,21 @@ PRIMITIVE Vec permute(Vec v, Bits order) { return __builtin_shuffle(v, order); }
 #endif
 
 /* A permutation prepared once for many vectors. Lanes that are not kept become zero. */
-typedef struct { Bits first, second; } Picks;
-#if defined(__AVX2__) && LANE_BITS < 32
+typedef struct { Bits first; Flags second; } Picks;
+#ifdef AVX512
+PRIMITIVE Picks prepare_picks(Bits order, Bits kept) { return (Picks){order, _mm512_movepi32_mask((__m512i)kept)}; }
+PRIMITIVE Vec pick(Vec v, Picks picks) { return _mm512_maskz_permutexvar_ps(picks.second, (__m512i)picks.first, v); }
+#elif defined(AVX2) && LANE_BITS < 32
 PRIMITIVE Picks prepare_picks(Bits order, Bits kept) {
     Bits bytes = LANE_BITS == 8 ? order : order * (bits_t)0x0202 + (bits_t)0x0100;
-    Bits own_half = (order >= HALF) == (lane_numbers() >= HALF);
+    Bits own_half = (order >= BLOCK_LANES) == (lane_numbers() >= BLOCK_LANES);
     return (Picks){bytes | ~(kept & own_half), bytes | ~(kept & ~own_half)};
 }
 PRIMITIVE Vec pick(Vec v, Picks picks) {
     return (Vec)(_mm256_shuffle_epi8((__m256i)v, (__m256i)picks.first)
                  | _mm256_shuffle_epi8(_mm256_permute4x64_epi64((__m256i)v, 0x4E), (__m256i)picks.second));
 }
-#elif defined(__AVX2__)
+#elif defined(AVX2)
 PRIMITIVE Picks prepare_picks(Bits order, Bits kept) {
     return (Picks){LANE_BITS == 32 ? order : order * (bits_t)0x200000002 + (bits_t)0x100000000, kept};
 }
@@ -223,9 +262,9 @@ PRIMITIVE Picks prepare_picks(Bits order, Bits kept) { return (Picks){order, kep
 PRIMITIVE Vec pick(Vec v, Picks picks) { return (Vec)((Bits)permute(v, picks.first) & picks.second); }
 #endif
 
-/* Zips within 128-bit halves, and a vector made of two halves: the steps of a transpose. */
-#define ZIP_LOW_AT(i) ((i) % 2 * LANES + (i) / HALF * HALF + (i) % HALF / 2)
-#define ZIP_HIGH_AT(i) (ZIP_LOW_AT(i) + HALF / 2)
+/* Zips within blocks, and a vector made of two halves: the steps of a transpose. */
+#define ZIP_LOW_AT(i) ((i) % 2 * LANES + (i) / BLOCK_LANES * BLOCK_LANES + (i) % BLOCK_LANES / 2)
+#define ZIP_HIGH_AT(i) (ZIP_LOW_AT(i) + BLOCK_LANES / 2)
 #define LOW_HALVES_AT(i) ((i) < LANES / 2 ? (i) : (i) + LANES / 2)
 #define HIGH_HALVES_AT(i) (LOW_HALVES_AT(i) + LANES / 2)
 PRIMITIVE Vec zip_low(Vec a, Vec b) { return __builtin_shufflevector(a, b, EACH_LANE(ZIP_LOW_AT)); }
@@ -234,7 +273,12 @@ PRIMITIVE Vec low_halves(Vec a, Vec b) { return __builtin_shufflevector(a, b, EA
 PRIMITIVE Vec high_halves(Vec a, Vec b) { return __builtin_shufflevector(a, b, EACH_LANE(HIGH_HALVES_AT)); }
 
 /* Widening loads: LANES narrow elements become one vector. */
-#if defined(__AVX2__) && LANES == 8
+#ifdef AVX512
+PRIMITIVE Ints ints_from_uint8(const void *p) { return (Ints)_mm512_cvtepu8_epi32(_mm_loadu_si128(p)); }
+PRIMITIVE Ints ints_from_uint16(const void *p) { return (Ints)_mm512_cvtepu16_epi32(_mm256_loadu_si256(p)); }
+PRIMITIVE Ints ints_from_int16(const void *p) { return (Ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256(p)); }
+PRIMITIVE Shorts low_shorts(Words w) { return (Shorts)_mm512_cvtepi32_epi16((__m512i)w); }
+#elif defined(AVX2) && LANES == 8
 PRIMITIVE Ints ints_from_uint8(const void *p) { return (Ints)_mm256_cvtepu8_epi32(_mm_loadl_epi64(p)); }
 PRIMITIVE Ints ints_from_uint16(const void *p) { return (Ints)_mm256_cvtepu16_epi32(_mm_loadu_si128(p)); }
 PRIMITIVE Ints ints_from_int16(const void *p) { return (Ints)_mm256_cvtepi16_epi32(_mm_loadu_si128(p)); }
@@ -256,7 +300,7 @@ PRIMITIVE Ints ints_from_int16(const void *p) { return (Ints)((Words)ints_from_u
 PRIMITIVE Shorts low_shorts(Words w) { return CONVERT(w, Shorts); }
 #endif
 
-#if defined(__AVX2__) && LANE_BITS == 16
+#if defined(AVX2) && LANE_BITS == 16
 PRIMITIVE Vec load_uint8(const void *p) { return (Vec)_mm256_cvtepu8_epi16(_mm_loadu_si128(p)); }
 #elif defined(X86) && LANE_BITS == 16
 PRIMITIVE Vec load_uint8(const void *p) { return (Vec)_mm_unpacklo_epi8(_mm_loadl_epi64(p), _mm_setzero_si128()); }
@@ -275,8 +319,9 @@ PRIMITIVE void store_bfloat16(void *p, Vec v) {
 }
 
 #if defined(__F16C__) && IS_FLOAT32
-PRIMITIVE Vec load_float16(const void *p) { return _mm256_cvtph_ps(_mm_loadu_si128(p)); }
-PRIMITIVE void store_float16(void *p, Vec v) { WRITE(p, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT)); }
+typedef long long Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+PRIMITIVE Vec load_float16(const void *p) { return X86(cvtph_ps)(READ(Halves, p)); }
+PRIMITIVE void store_float16(void *p, Vec v) { WRITE(p, X86(cvtps_ph)(v, _MM_FROUND_TO_NEAREST_INT)); }
 #else
 /* Subnormal halves go through an addition, so that no subnormal float is ever an operand. */
 PRIMITIVE Vec load_float16(const void *p) {

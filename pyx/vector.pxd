@@ -8,6 +8,7 @@ cdef extern from "vector.h" nogil:
     ctypedef double Vec
     ctypedef long long bits_t
     ctypedef long long Bits
+    ctypedef long long Flags
     ctypedef struct Picks:
         pass
 
@@ -17,6 +18,7 @@ cdef extern from "vector.h" nogil:
         LANE_IS_FLOAT
         IS_FLOAT32
         VECTOR_BYTES
+        BLOCK_LANES
         MANTISSA_BITS
         EXPONENT_BIAS
     const lane_t HIGHEST
@@ -37,13 +39,17 @@ cdef extern from "vector.h" nogil:
     Bits as_bits(Vec v)
     Vec from_bits(Bits b)
 
-    Bits less(Vec a, Vec b)
-    Bits at_most(Vec a, Vec b)
-    Bits equal(Vec a, Vec b)
-    Bits unequal(Vec a, Vec b)
-    Bits either_nan(Vec a, Vec b)
-    bint any_lane(Bits mask)
-    Vec choose(Bits mask, Vec a, Vec b)
+    Flags every_lane(bint truth)
+    Flags less(Vec a, Vec b)
+    Flags at_most(Vec a, Vec b)
+    Flags equal(Vec a, Vec b)
+    Flags unequal(Vec a, Vec b)
+    Flags either_nan(Vec a, Vec b)
+    bint any_lane(Flags flags)
+    Vec choose(Flags flags, Vec a, Vec b)
+    Vec zero_unless(Flags flags, Vec v)
+    Vec nan_where(Flags flags, Vec v)
+    Vec nan_if_either(Vec a, Vec b, Vec v)
 
     Vec larger(Vec a, Vec b)
     Vec smaller(Vec a, Vec b)

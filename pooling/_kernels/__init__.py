@@ -5,10 +5,10 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
-from pooling._runtime import CPU_HAS_AVX2
+from pooling._runtime import INSTRUCTION_SETS
 
 # A module for a missing instruction set crashes as it loads, so only the CPU decides what is available.
-AVAILABLE = ("baseline", "avx2") if CPU_HAS_AVX2 else ("baseline",)
+AVAILABLE = INSTRUCTION_SETS
 instruction_set = os.environ.get("POOLING_ISA") or AVAILABLE[-1]
 if instruction_set not in AVAILABLE:
     raise ImportError(
@@ -19,4 +19,5 @@ if instruction_set not in AVAILABLE:
 @cache
 def load(kernel: str, lane: str) -> Any:
     """Return the module of `kernel` that computes in the type named `lane`."""
-    return import_module(f"{__name__}.{kernel}_{instruction_set}_{lane}")
+    built = "avx2" if instruction_set == "avx512" and lane != "float32" else instruction_set
+    return import_module(f"{__name__}.{kernel}_{built}_{lane}")

@@ -23,8 +23,12 @@ cdef extern from * nogil:
         __get_cpuid(1, &a, &b, &c, &d);
         return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (c & bit_F16C);
     }
+    /* Processors before VBMI2 lower their clock for 512-bit work, which would slow the caller's whole program. */
+    #define has_avx512() (__builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512dq") \\
+        && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
     #else
     #define has_avx2() 0
+    #define has_avx512() 0
     #endif
     #ifdef __clang__
     #define COMPILER_NAME __VERSION__
@@ -38,10 +42,11 @@ cdef extern from * nogil:
     const char* COMPILER_NAME
     int omp_get_max_threads()
     bint has_avx2()
+    bint has_avx512()
 
 OPENMP = OPENMP_VERSION
 COMPILER = COMPILER_NAME.decode()
-CPU_HAS_AVX2 = has_avx2()
+INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[:1 + has_avx2() + (has_avx2() and has_avx512())]
 
 cdef enum:
     CACHE_LINE = 64

@@ -135,7 +135,7 @@ cdef inline void largest_cell(Pixels map, Taps taps, Vec* best, int count, bint 
             second = cell_at(map.data + taps.rows[row].cell * map.row, map, taps, min(column + 1, width - 1), even)
             for n in range(count):
                 a, b = get(first, n, map.channel, wide), get(second, n, map.channel, wide)
-                best[n] = nan_where(either_nan(a, b), larger(larger(b, a), best[n]))
+                best[n] = nan_if_either(a, b, larger(larger(b, a), best[n]))
 
 
 cdef inline Vec candidate(Pixels map, const Tap* row, const Tap* column, intp n, Loop loop, bint wide) noexcept nogil:
@@ -160,7 +160,7 @@ cdef inline void search(
 ) noexcept nogil:
     cdef intp row, column, step = 2 if loop == SAMPLES else 1
     cdef Vec value, position
-    cdef Bits wins
+    cdef Flags wins
     cdef int n
     for n in range(count):
         best[n] = candidate(map, taps.rows, taps.columns, n, loop, wide)
@@ -178,7 +178,7 @@ cdef inline void search(
 
 
 cdef inline void visit_bin(
-    const Bins* bins, Taps taps, intp i, intp j, intp channel, Loop loop, int count, bint wide, int even, Bits unseen
+    const Bins* bins, Taps taps, intp i, intp j, intp channel, Loop loop, int count, bint wide, int even, Flags unseen
 ) noexcept nogil:
     """Do one bin for `count` vectors from `channel` on. Only `unseen` lanes may be added to the map."""
     cdef Pixels map = bins.map, pooled = bins.pooled, winners = bins.winners
@@ -234,7 +234,7 @@ cdef inline void visit_vectors(const Bins* bins, intp channels, Loop loop, int e
                     ahead += STRIP * VECTOR_BYTES
                 if bins.streams:
                     fetch_strip(bins.map, following, done)
-                visit_bin(bins, taps, i, j, done, loop, STRIP, True, even, splat_bits(-1))
+                visit_bin(bins, taps, i, j, done, loop, STRIP, True, even, every_lane(True))
                 done += STRIP * LANES
             while done < channels:
                 at = min(done, channels - LANES)
@@ -250,7 +250,7 @@ cdef inline intp visit_planes(
     while done + count <= channels:
         for i in range(bins.height):
             for j in range(bins.width):
-                visit_bin(bins, taps_of(bins, i, j, even), i, j, done, loop, count, False, even, splat_bits(-1))
+                visit_bin(bins, taps_of(bins, i, j, even), i, j, done, loop, count, False, even, every_lane(True))
         done += count
     return done
 

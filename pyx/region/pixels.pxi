@@ -17,16 +17,18 @@ cdef struct Pixels:
 
 cdef inline void transpose(Vec* rows) noexcept nogil:
     cdef Vec[LANES] zipped
-    cdef int half = LANES * 16 // VECTOR_BYTES, first, i, level
-    for level in range(half // 2):
-        for first in range(VECTOR_BYTES // 16):
-            for i in range(half // 2):
-                zipped[first * half + 2 * i] = zip_low(rows[first * half + i], rows[first * half + i + half // 2])
-                zipped[first * half + 2 * i + 1] = zip_high(rows[first * half + i], rows[first * half + i + half // 2])
-        for i in range(LANES):
-            rows[i] = zipped[i]
-    for i in range(LANES - half):
-        rows[i], rows[i + half] = low_halves(zipped[i], zipped[i + half]), high_halves(zipped[i], zipped[i + half])
+    cdef int first, i, level, half = BLOCK_LANES // 2
+    for level in range(4):
+        if half >> level:
+            for first from 0 <= first < LANES by BLOCK_LANES:
+                for i in range(half):
+                    zipped[first + 2 * i] = zip_low(rows[first + i], rows[first + i + half])
+                    zipped[first + 2 * i + 1] = zip_high(rows[first + i], rows[first + i + half])
+            for i in range(LANES):
+                rows[i] = zipped[i]
+    for i in range(LANES - BLOCK_LANES):
+        rows[i] = low_halves(zipped[i], zipped[i + BLOCK_LANES])
+        rows[i + BLOCK_LANES] = high_halves(zipped[i], zipped[i + BLOCK_LANES])
 
 
 cdef inline void transpose_planes(lane_t** planes, intp pixels, lane_t* tile, intp pitch, bint writes) noexcept nogil:

@@ -21,7 +21,7 @@ ctypedef fused Square:
 
 cdef struct Column:
     intp at                 # its first lane in a target row
-    const Bits* valid       # per tap, the lanes that read real cells; NULL if all do
+    const Flags* valid       # per tap, the lanes that read real cells; NULL if all do
 
 # The same band of some sheets. `source` is the first tap of its first window, and may lie outside the array.
 cdef struct Columns:
@@ -48,7 +48,7 @@ cdef inline Vec fold_held(Rule* rule, const Vec* values, int size) noexcept nogi
 
 
 cdef inline Vec fold_width(
-    Rule* rule, Square* _square, const lane_t* cell, intp step, const Bits* valid, bint masked
+    Rule* rule, Square* _square, const lane_t* cell, intp step, const Flags* valid, bint masked
 ) noexcept nogil:
     cdef Vec[WIDEST_SQUARE] taps
     cdef Vec first, second
@@ -76,7 +76,7 @@ cdef inline Vec finished(Rule* rule, const Vec* folded, int size, int stride, Sc
 cdef inline void roll(Rule* rule, Square* square, const Columns* band, Column column, bint masked) noexcept nogil:
     """Walk down one column, with its last rows in registers."""
     cdef Vec[WIDEST_SQUARE] folded
-    cdef Bits[WIDEST_SQUARE] valid
+    cdef Flags[WIDEST_SQUARE] valid
     cdef Vec outside = splat(neutral(id_of(rule)))
     cdef int i, size = 5 if Square is Five else 3, stride = 2 if Square is ThreeByTwo else 1, kept = size - stride
     cdef intp step = band.tap_step, pitch = band.source_pitch, ahead = band.source_ahead
@@ -207,8 +207,8 @@ cdef void list_columns(Worker* worker, Columns* band, intp first, intp source_le
     cdef intp i, tap, start, low, high
     cdef Vec cells = lane_ramp() if band.stride == 1 else in_order(lane_ramp() + lane_ramp())
     band.count = ceil_div(length, LANES)
-    cdef Bits* masks = <Bits*>worker.masks
-    cdef Column* columns = <Column*>(masks + band.count * band.size)
+    cdef Flags* masks = <Flags*>worker.masks
+    cdef Column* columns = <Column*>(worker.masks + band.count * band.size * LANES)
     for i in range(band.count):
         columns[i].at, columns[i].valid = min(i * LANES, length - band.lanes), NULL
         start = first + columns[i].at * band.stride
@@ -264,7 +264,7 @@ cdef void fold_rows_across(
 ) noexcept nogil:
     """Walk along the width of each row instead, where a pixel holds many vectors and a row is long."""
     cdef const Axis* axes = &worker.job.axes[0]
-    cdef Bits[WIDEST_SQUARE] valid
+    cdef Flags[WIDEST_SQUARE] valid
     cdef Column* columns = <Column*>band.columns
     cdef intp i, row, first, kept, count = step.target_box.size[HEIGHT], last = step.source_box.size[HEIGHT] - band.size
     cdef Loop rows = Loop(1, band.tap_step, step.target.stride[HEIGHT])
@@ -274,7 +274,7 @@ cdef void fold_rows_across(
         # At an edge the taps move inside the rows that exist, and those outside the window are masked.
         kept = min(max(first, 0), last)
         for i in range(band.size):
-            valid[i] = splat_bits(-(first <= kept + i < first + band.size))
+            valid[i] = every_lane(first <= kept + i < first + band.size)
         for i in range(band.count):
             columns[i].valid = &valid[0] if kept != first else NULL
         rows.count = min(last - first + 1, count - row) if kept == first else 1

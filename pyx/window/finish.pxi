@@ -10,7 +10,7 @@ cdef inline lane_t least_safe_sum(const Job* job) noexcept nogil:
 cdef void mark_unsafe_sums(lane_t* sums, intp count, lane_t least) noexcept nogil:
     """Replace sums that left the safe range by -1, which division turns into minus the window's share."""
     cdef Vec total
-    cdef Bits unsafe
+    cdef Flags unsafe
     cdef intp i
     for i from 0 <= i < count by LANES:
         total = load(sums + i)
@@ -30,7 +30,7 @@ cdef void take_roots(const Job* job, const Box* box, lane_t* values, lane_t* roo
 
 cdef void divide_moments(Job* job, const Box* box, lane_t* values, const lane_t* squares) noexcept nogil:
     cdef Vec total, second, zero = splat(0), least = splat(least_safe_sum(job))
-    cdef Bits safe, empty
+    cdef Flags safe, empty
     cdef intp i, lane, count = volume(box)
     for i from 0 <= i < count by LANES:
         total, second = load(values + i), load(squares + i)

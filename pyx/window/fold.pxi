@@ -156,7 +156,7 @@ cdef inline Pair pick_vector(
 ) noexcept nogil:
     cdef Pair result = apply_rule(rule, cell, taps, PICK, target + 2 * fold.target_plane)
     # Where a variable shuffle is one instruction, it is cheaper than asking whether it is needed.
-    if Rule is not Sample and (fold.permutes or (VECTOR_BYTES == 32 and LANE_BITS >= 32)):
+    if Rule is not Sample and (fold.permutes or (VECTOR_BYTES >= 32 and LANE_BITS >= 32)):
         return Pair(pick(result.value, taps.picks), pick(result.second, taps.picks))
     return result
 

@@ -18,7 +18,7 @@ cdef inline Vec reduce_values(Rule* rule, const Source* source, const Fold* fold
     """Fold stretches of `window` >= LANES adjacent cells into one vector, whose lanes remain to be combined."""
     cdef Vec start = splat(neutral(id_of(rule))), total = start, part, other
     cdef intp tap, at, end, last = fold.window - LANES
-    cdef Bits unseen = less(splat(<lane_t>(LANES - 1 - (fold.window - 1) % LANES)), lane_ramp() + splat(1))
+    cdef Flags unseen = less(splat(<lane_t>(LANES - 1 - (fold.window - 1) % LANES)), lane_ramp() + splat(1))
     cdef const Source* cell
     for tap in range(fold.taps.count):
         cell, at = source + fold.taps.offsets[tap], 0
@@ -76,12 +76,12 @@ cdef inline intp reduce_side_by_side(Rule* rule, const Source* source, lane_t* t
     cdef Vec[LANES] totals
     cdef intp row = 0, i
     cdef int level
-    if has_second(id_of(rule)) or LANES > 8 or fold.rows.target_step != 1:
+    if has_second(id_of(rule)) or LANE_BITS < 32 or fold.rows.target_step != 1:
         return 0
     while row + LANES <= fold.rows.count:
         for i in range(LANES):
             totals[i] = reduce_values(rule, source + (row + i) * fold.rows.source_step, fold, False)
-        for level in range(1, 4):
+        for level in range(1, 5):
             for i in range(LANES >> level):
                 totals[i] = in_order(join_neighbours(rule, totals[2 * i], totals[2 * i + 1]))
         put(rule, fold, target + row, Pair(totals[0], totals[0]), LANES)

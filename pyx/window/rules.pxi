@@ -105,7 +105,7 @@ cdef inline Vec keep_nans(Rule* _rule, Vec merged, Vec a, Vec b) noexcept nogil:
     if Rule is Sum or Rule is Moments or Rule is Sample:
         return merged
     else:
-        return nan_where(either_nan(a, b), merged)
+        return nan_if_either(a, b, merged)
 
 
 cdef inline Vec combine(Rule* rule, Vec a, Vec b) noexcept nogil:
@@ -165,7 +165,7 @@ cdef inline Vec fold_pairs(Rule* rule, const Source* cell, const Taps* taps) noe
 
 cdef inline Vec earliest(Vec found, Vec position, Vec value, Vec best) noexcept nogil:
     """Lower `found` to `position` in the lanes where `value` is the best one or NaN."""
-    cdef Bits loses = unequal(value, best) & equal(value, value)
+    cdef Flags loses = unequal(value, best) & equal(value, value)
     return smaller(nan_where(loses, position) if LANE_IS_FLOAT else choose(loses, found, position), found)
 
 
@@ -182,7 +182,7 @@ cdef inline Vec locate_among_nans(const Native* cell, const Taps* taps, Mode mod
 
 cdef inline Vec locate(const Native* cell, const Taps* taps, Mode mode, Vec best) noexcept nogil:
     cdef Vec position, found = splat(nowhere())
-    cdef Bits wins
+    cdef Flags wins
     cdef intp tap
     for tap in range(taps.count - 1, -1, -1):
         wins = equal(fetch(cell + taps.offsets[tap], mode), best)
@@ -213,7 +213,7 @@ cdef inline Pair sample(const Native* cell, const Taps* taps, Mode mode, Vec dra
     """Take the last positive cell whose preceding sum is at most draw * total: rounding cannot miss them all."""
     cdef Vec value, total = splat(0), least = splat(0), preceding = splat(0)
     cdef Pair chosen = Pair(splat(0), splat(nowhere()))
-    cdef Bits taken
+    cdef Flags taken
     cdef intp tap
     for tap in range(taps.count):
         value = fetch_picked(cell + taps.offsets[tap], taps, mode)

@@ -23,13 +23,13 @@ cdef void hide_invalid(
     """Replace invalid values by `hidden`, and mark each cell `yes` or `no`."""
     cdef bint has_mask = job.mask != NULL, has_nodata = job.has_nodata, nodata_is_nan = job.nodata != job.nodata
     cdef Vec value, nodata = splat(job.nodata)
-    cdef Bits valid
+    cdef Flags valid
     cdef intp i, count = volume(box)
     if has_mask:
         walk(read_mask, job.mask, stride, box, marks)
     for i from 0 <= i < count by LANES:
         value = load(values + i)
-        valid = unequal(load(marks + i), splat(0)) if has_mask else splat_bits(-1)
+        valid = unequal(load(marks + i), splat(0)) if has_mask else every_lane(True)
         if has_nodata:
             valid = valid & (equal(value, value) if nodata_is_nan else unequal(value, nodata))
         store(values + i, choose(valid, value, splat(hidden)))
