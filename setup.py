@@ -20,6 +20,7 @@ LANE_TYPES = {
     "uint16": ("uint16_t", 16),
     "int64": ("int64_t", 64),
 }
+CALL_PATH = ["_runtime", "_operands", "_windows"]  # built once; the first alone uses OpenMP
 KERNELS = {"window": list(LANE_TYPES), "region": ["float32", "float64"], "probabilistic": ["float32", "float64"]}
 INSTRUCTION_SETS = {"baseline": []}
 if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"):
@@ -66,10 +67,10 @@ def variant(kernel: str, translated: str, instruction_set: str, lane: str) -> Ex
 
 
 def extensions() -> list[Extension]:
-    runtime = translate("pooling._runtime", "pyx/pooling/_runtime.pyx")
-    runtime.include_dirs.append(get_include())
-    runtime.extra_compile_args += FLAGS
-    modules = [runtime]
+    modules = [translate(f"pooling.{name}", f"pyx/pooling/{name}.pyx") for name in CALL_PATH]
+    for module in modules:
+        module.include_dirs.append(get_include())
+        module.extra_compile_args += FLAGS
     for kernel, lanes in KERNELS.items():
         (translated,) = translate(f"pooling._kernels.{kernel}", f"pyx/{kernel}.pyx").sources
         builds = [(isa, lane) for lane in lanes for isa in INSTRUCTION_SETS if isa != "avx512" or lane == "float32"]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pooling._checks import frozen
-from pooling._layout import dense_strides
+from pooling._operands import Dense
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
@@ -15,7 +15,6 @@ Shape: TypeAlias = tuple[int, ...]
 ArrayOrShape: TypeAlias = ArrayLike | Shape
 
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
-MOST_ELEMENTS = 2**48
 
 
 def _has_masked_cells(value: Any) -> bool:
@@ -80,55 +79,14 @@ def float_type(dtype: DType) -> DType:
     return dtype if dtype.kind not in "biu" else FLOAT32 if dtype.itemsize < 4 else FLOAT64
 
 
-class Form:
-    """The shape, type and memory order that a kernel expects of one operand."""
+class Form(Dense):
+    """A dense operand, with the rules for the arrays that callers give for results."""
 
-    __slots__ = ("dtype", "order", "shape", "size", "strides")
-
-    def __init__(self, shape: Shape, dtype: DType, order: tuple[int, ...] | None = None) -> None:
-        self.shape, self.dtype, self.order = shape, dtype, order
-        self.strides = dense_strides(shape, dtype.itemsize, order)
-        self.size = 1
-        for length in shape:
-            self.size *= length or 1
-        if self.size > MOST_ELEMENTS:
-            raise ValueError(f"an array of shape {shape} exceeds the limit of 2**48 elements; check the sizes given")
-        if 0 in shape:
-            self.size, self.order = 0, None
+    __slots__ = ()
 
     def with_type(self, dtype: DType) -> "Form":
         """Return the same form for other elements."""
         return Form(self.shape, dtype, self.order)
-
-    def empty(self) -> Array:
-        """Allocate an array of this form."""
-        if self.order is None:
-            return np.empty(self.shape, self.dtype)
-        return np.ndarray(self.shape, self.dtype, None, 0, self.strides)
-
-    def holds(self, array: Array) -> bool:
-        """Tell whether a kernel can use an array of this shape as it is."""
-        if array.dtype != self.dtype or not array.flags.aligned:
-            return False
-        return (
-            array.strides == self.strides or (array.transpose(self.order) if self.order else array).flags.c_contiguous
-        )
-
-    def conform(self, array: Array) -> Array:
-        """Return an array of this shape, or a copy of it if a kernel cannot use it."""
-        if self.holds(array):
-            return array
-        copy = self.empty()
-        copy[...] = array
-        return copy
-
-    def operand(self, name: str, array: Array, meaning: str) -> Array:
-        """Check an array's shape, and conform it."""
-        if array.shape != self.shape:
-            raise ValueError(f"{name} has shape {array.shape}, but must have {meaning}, {self.shape}")
-        if array.strides == self.strides and array.dtype is self.dtype and array.flags.aligned:
-            return array
-        return self.conform(array)
 
     def zeros(self) -> Array:
         """Allocate zeros, whose pages cost nothing until they are touched."""

@@ -7,6 +7,8 @@ from typing import Any, NoReturn, SupportsIndex, TypeAlias
 
 import numpy as np
 
+from pooling._operands import are_frozen
+
 LARGEST_SIZE = 2**31 - 1
 
 Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
@@ -24,12 +26,8 @@ def integer(name: str, value: Any, least: int, most: int = LARGEST_SIZE) -> int:
 
 def frozen(name: str, value: Any, depth: int = 2) -> Any:
     """Return integers and sequences of them as ints and tuples, which can be cache keys."""
-    if type(value) is tuple:
-        for item in value:
-            if type(item) is not int:
-                break
-        else:
-            return value
+    if are_frozen(value):
+        return value
     if depth and (isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) in (1, 2)) and len(value) <= 64:
         return tuple([item if type(item) is int else frozen(name, item, depth - 1) for item in value])
     if not isinstance(value, bool | np.bool_):

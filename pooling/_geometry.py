@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex, TypeAlias
 
 from pooling._checks import LARGEST_SIZE, Sizes, choice, flag, frozen, integer, per_axis
+from pooling._operands import are_frozen
 
 Padding: TypeAlias = Sizes | Sequence[SupportsIndex | Sequence[SupportsIndex]] | str
 OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
@@ -33,13 +34,10 @@ class Axis(NamedTuple):
 
 def sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: Any) -> Windows:
     """Describe sliding windows."""
-    if type(kernel_size) is not int:
+    if not are_frozen(kernel_size, 1 if stride is None else stride, padding, dilation):
         kernel_size = frozen("kernel_size", kernel_size)
-    if type(stride) is not int and stride is not None:
-        stride = frozen("stride", stride)
-    if type(padding) is not int and not isinstance(padding, str):
-        padding = frozen("padding", padding)
-    if type(dilation) is not int:
+        stride = None if stride is None else frozen("stride", stride)
+        padding = padding if isinstance(padding, str) else frozen("padding", padding)
         dilation = frozen("dilation", dilation)
     if type(convention) is not str:
         convention = choice("convention", convention, CONVENTIONS)
@@ -48,6 +46,8 @@ def sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, conventi
 
 def adaptive(output_size: Any) -> Windows:
     """Describe adaptive bins; None keeps an axis as it is."""
+    if are_frozen(output_size):
+        return adaptive_axes, output_size
     if isinstance(output_size, tuple | list) and any(size is None for size in output_size):
         return adaptive_axes, tuple(size if size is None else frozen("output_size", size) for size in output_size)
     return adaptive_axes, frozen("output_size", output_size)

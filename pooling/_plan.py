@@ -134,7 +134,7 @@ def _draw_strides(layout: Layout, shape: Shape, order: tuple[int, ...] | None) -
 class ForwardPlan:
     """How to pool arrays of one shape, memory order and type."""
 
-    __slots__ = ("copies", "engine", "frame", "indices", "lane", "may_fail", "source", "target")
+    __slots__ = ("engine", "frame", "indices", "lane", "may_fail", "source", "target")
 
     def __init__(
         self, reduction: Reduction, windows: Windows, frame: Frame, dtype: DType, masked: bool, has_nodata: bool
@@ -144,7 +144,6 @@ class ForwardPlan:
         self.frame, self.source, self.target = frame, frame.cells_form(source), frame.pooled_form(target)
         self.indices = self.target.with_type(INT64) if reduction.locates else None
         self.may_fail = name in ("weighted", "stochastic")
-        self.copies = False
         cells, counts_padding, draw_strides = _window_cells(frame.axes), _counts_padding(reduction, windows), (0, 0)
         if name == "stochastic":
             if cells > LARGEST_STOCHASTIC_WINDOW:
@@ -189,9 +188,7 @@ def forward_plan(
     order = memory_order(shape, strides, dtype.itemsize, roles.spatial, reduction.locates or draws)
     if draws and not _draw_strides(roles, shape, order):
         order = None
-    plan = ForwardPlan(reduction, windows, Frame(windows, roles, shape, order), dtype, masked, has_nodata)
-    plan.copies = strides != plan.source.strides or not dtype.isnative
-    return plan
+    return ForwardPlan(reduction, windows, Frame(windows, roles, shape, order), dtype, masked, has_nodata)
 
 
 class BackwardPlan:

@@ -1,0 +1,28 @@
+from typing import Any
+
+from pooling._arrays import Array
+from pooling._geometry import Windows
+from pooling._reduction import Reduction
+
+def forward(
+    reduction: Reduction,
+    x: Any,
+    windows: Windows,
+    layout: Any,
+    mask: Any = None,
+    nodata: Any = None,
+    out: Any = None,
+    seed: int = 0,
+    draws: Array | None = None,
+) -> Any: ...
+def backward(
+    reduction: Reduction,
+    grad: Any,
+    x: Any,
+    windows: Windows,
+    layout: Any,
+    mask: Any = None,
+    nodata: Any = None,
+    out: Any = None,
+    indices: Any = None,
+) -> Array: ...
