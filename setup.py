@@ -33,6 +33,7 @@ FLAGS += [
     "-fno-inline-functions-called-once",
     "-fno-inline-functions",
 ]  # a kernel in its own function keeps its registers
+FLAGS += ["-fno-tree-slp-vectorize"]  # it joins fields that were just stored one by one, which stalls the load
 FLAGS += ["-Wno-unused-function", "-Wno-psabi", "-Wno-overflow"]  # about code that a lane type never reaches
 FLAGS += os.environ.get("POOLING_CFLAGS", "").split()  # unlike CFLAGS, these come last and so win
 DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}

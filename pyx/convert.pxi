@@ -44,6 +44,12 @@ cdef inline bint is_nan(double value) noexcept nogil:
     return value != value
 
 
+cdef inline void prefetch_vectors(const void* first, intp count) noexcept nogil:
+    cdef intp at
+    for at from 0 <= at < count * VECTOR_BYTES by 64:
+        prefetch(<const char*>first + at)
+
+
 cdef inline Type lane_type() noexcept nogil:
     if LANE_IS_FLOAT:
         return FLOAT32 if LANE_BITS == 32 else FLOAT64

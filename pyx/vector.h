@@ -235,6 +235,14 @@ PRIMITIVE Vec permute(Vec v, Bits order) { return (Vec){EACH_LANE(PICKED)}; }
 PRIMITIVE Vec permute(Vec v, Bits order) { return __builtin_shuffle(v, order); }
 #endif
 
+/* As permute, but a lane whose order is -1 comes from `others`. It is fast only if PERMUTES_CHEAPLY. */
+#define PERMUTES_CHEAPLY (VECTOR_BYTES >= 32 && LANE_BITS >= 32)
+#ifdef AVX512
+PRIMITIVE Vec permute_or(Vec v, Bits order, Vec others) { return _mm512_permutex2var_ps(v, (__m512i)order, others); }
+#else
+PRIMITIVE Vec permute_or(Vec v, Bits order, Vec others) { return choose(order, others, permute(v, order)); }
+#endif
+
 /* A permutation prepared once for many vectors. Lanes that are not kept become zero. */
 typedef struct { Bits first; Flags second; } Picks;
 #ifdef AVX512

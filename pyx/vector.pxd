@@ -19,6 +19,7 @@ cdef extern from "vector.h" nogil:
         IS_FLOAT32
         VECTOR_BYTES
         BLOCK_LANES
+        PERMUTES_CHEAPLY
         MANTISSA_BITS
         EXPONENT_BIAS
     const lane_t HIGHEST
@@ -29,6 +30,7 @@ cdef extern from "vector.h" nogil:
     Bits load_bits(const void* p)
     void store(void* p, Vec v)
     void store_first(void* p, Vec v, size_t n)
+    bint likely(bint condition)     # from Cython's own preamble
     void prefetch(const void* p)
 
     Vec splat(lane_t x)
@@ -62,6 +64,7 @@ cdef extern from "vector.h" nogil:
     Vec in_order(Vec v)
     Vec shift_in(lane_t x, Vec v)
     Vec permute(Vec v, Bits order)
+    Vec permute_or(Vec v, Bits order, Vec others)
     Picks prepare_picks(Bits order, Bits kept)
     Vec pick(Vec v, Picks picks)
     Vec zip_low(Vec a, Vec b)

@@ -15,6 +15,7 @@ include "window/kernels.pxi"
 include "window/job.pxi"
 include "window/passes.pxi"
 include "window/overlap.pxi"
+include "window/segments.pxi"
 include "window/columns.pxi"
 include "window/transfer.pxi"
 include "window/careful.pxi"
@@ -24,6 +25,11 @@ include "window/tiles.pxi"
 include "window/tiling.pxi"
 include "window/schedule.pxi"
 include "window/scatter.pxi"
+include "window/gather.pxi"
+
+cdef double[8] TUNE
+def tune(int i, double v):
+    TUNE[i] = v
 
 cdef dict RULES = {
     "max": MAX, "min": MIN, "sum": SUM, "argmax": ARGMAX, "argmin": ARGMIN, "moments": MOMENTS, "sample": SAMPLE,
@@ -90,6 +96,7 @@ cdef class Engine:
 
     cdef Job job
     cdef Schedule skipping      # serves masks that all channels share, if `skips` is set
+    cdef bytearray table        # holds the segments
 
     def __init__(
         self, intp outer, axes, intp channels, source, target, str rule, str formula="plain", bint backward=False,
@@ -117,6 +124,8 @@ cdef class Engine:
             self.skipping = job.schedule
             memset(&job.schedule, 0, sizeof(Schedule))
         make_schedule(job, type_of(source), type_of(target))
+        if job.schedule.tabled:
+            self.table = tabulate_segments(job)
 
     @property
     def schedule(self):

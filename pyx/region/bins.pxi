@@ -213,8 +213,7 @@ cdef inline void fetch_strip(Pixels map, Taps taps, intp channel) noexcept nogil
     for row in range(taps.height):
         for column in range(taps.width):
             cell = map.data + taps.rows[row].cell * map.row + taps.columns[column].cell * map.column + channel
-            prefetch(cell)
-            prefetch(cell + 2 * LANES)
+            prefetch_vectors(cell, STRIP)
 
 
 cdef inline void visit_vectors(const Bins* bins, intp channels, Loop loop, int even) noexcept nogil:
@@ -229,8 +228,7 @@ cdef inline void visit_vectors(const Bins* bins, intp channels, Loop loop, int e
                 following = taps_of(bins, i + (j + 1 == bins.width and i + 1 < bins.height), (j + 1) % bins.width, 0)
             while loop <= CELLS_AND_WINNERS and done + STRIP * LANES <= channels:
                 if ahead != NULL:
-                    prefetch(ahead)
-                    prefetch(ahead + 2 * VECTOR_BYTES)
+                    prefetch_vectors(ahead, STRIP)
                     ahead += STRIP * VECTOR_BYTES
                 if bins.streams:
                     fetch_strip(bins.map, following, done)

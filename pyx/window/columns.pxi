@@ -93,7 +93,7 @@ cdef inline void roll(Rule* rule, Square* square, const Columns* band, Column co
             if i < kept:
                 folded[i] = folded[i + stride]
             else:
-                prefetch(source + ahead)
+                prefetch_vectors(source + ahead, stride)
                 folded[i] = fold_width(rule, square, source, step, valid, masked)
                 source += pitch
         prefetch(target + band.target_ahead)

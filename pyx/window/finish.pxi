@@ -66,11 +66,14 @@ cdef void divide_exactly(
 cdef void place_positions(Worker* worker, const Box* box, lane_t* positions) noexcept nogil:
     """Turn positions within windows into positions within the plane, and -1 for none."""
     cdef const lane_t* corners = tabulate(worker, box)
-    cdef Vec position
+    cdef Vec position, first = splat(<lane_t>corner_of(worker.job, box))
     cdef intp i, count = volume(box)
     for i from 0 <= i < count by LANES:
         position = load(positions + i)
-        store(positions + i, choose(less(position, splat(nowhere())), position + load(corners + i), splat(<lane_t>-1)))
+        store(
+            positions + i,
+            choose(less(position, splat(nowhere())), position + (load(corners + i) + first), splat(<lane_t>-1)),
+        )
 
 
 cdef void redraw_unsafe(Job* job, const Box* box, lane_t* values, intp plane) noexcept nogil:

@@ -12,6 +12,13 @@ cdef struct Scaling:
     int shift
     Vec factor
 
+cdef struct Segments:
+    const bits_t* orders    # for each segment and tap, the lane that each result lane takes, or -1
+    const intp* starts      # of each segment in the source row
+    intp pitch, picks       # lanes of `orders` for a segment, and the vectors of them in use
+    intp advance, cells     # result lanes in a segment, and source lanes in a row
+    lane_t code_step
+
 cdef struct Fold:
     const char* source
     lane_t* target
@@ -23,7 +30,9 @@ cdef struct Fold:
     intp target_plane       # from the values to the second plane, and from that to the draws
     intp window             # REDUCE: adjacent cells under each tap
     int prefetches          # 1 if the source outgrows a core's own cache, 2 if also the shared one
-    # PICK only:
+    intp target_ahead       # how far ahead to fetch the target, or 0
+    Segments segments       # TABLED
+    # PICK, and for `room` also TABLED:
     intp source_advance, target_advance
     bint permutes
     intp room, room_step    # row r may scribble on room - r * room_step lanes, which later stores repair
@@ -36,6 +45,7 @@ cdef enum:
     STRIP = 4               # vectors folded side by side, to hide the latency of combining
     STREAMS = 8             # rows read side by side: more would evict each other from the cache
     PREFETCH_BYTES = 2048
+    TARGET_AHEAD_BYTES = 8192
 
 
 cdef inline Scaling unscaled() noexcept nogil:
@@ -71,17 +81,25 @@ cdef inline void fold_vector(
     put(rule, fold, target, apply_rule(rule, cell, &fold.taps, mode, target + 2 * fold.target_plane), LANES)
 
 
+cdef inline void fetch_ahead(const Source* source, const lane_t* target, const Fold* fold, intp vectors) noexcept nogil:
+    cdef intp tap
+    if fold.target_ahead:
+        prefetch(target + fold.target_ahead)
+    if fold.prefetches > 1:
+        # Many taps mostly read what earlier windows have read, so the last and the middle ones will do.
+        for tap in range(fold.taps.count):
+            if tap >= fold.taps.count - 2 or 0 <= tap - (fold.taps.count - 1) // 2 <= 1 or fold.taps.count <= 4:
+                prefetch_vectors(<const char*>(source + fold.taps.offsets[tap]) + PREFETCH_BYTES, vectors)
+
+
 cdef inline void fold_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold, Mode mode) noexcept nogil:
     """Fold a row of at least one vector; the last vector overlaps the one before it."""
     cdef intp stride = 1 if mode == DENSE else 4 if mode == QUADS else 2
-    cdef intp at, tap, last = fold.length - LANES
+    cdef intp at, last = fold.length - LANES
     for at from 0 <= at < last by LANES:
-        if fold.prefetches > 1:
-            # Many taps mostly read what earlier windows have read, so the last and the middle ones will do.
-            for tap in range(fold.taps.count):
-                if tap >= fold.taps.count - 2 or 0 <= tap - (fold.taps.count - 1) // 2 <= 1 or fold.taps.count <= 4:
-                    prefetch(<char*>(source + at * stride + fold.taps.offsets[tap]) + PREFETCH_BYTES)
+        fetch_ahead(source + at * stride, target + at, fold, stride)
         fold_vector(rule, source + at * stride, target + at, fold, mode)
+    fetch_ahead(source + last * stride, target + last, fold, stride)
     fold_vector(rule, source + last * stride, target + last, fold, mode)
 
 
@@ -105,9 +123,9 @@ cdef inline void fold_strip(
         tap += 1
     while tap < end:
         a, b = source + fold.taps.offsets[tap], source + fold.taps.offsets[tap + 1]
-        for i in range((vectors + 1) // 2 if ahead else 0):
-            prefetch(a + ahead + 2 * i * LANES)
-            prefetch(b + ahead + 2 * i * LANES)
+        if ahead:
+            prefetch_vectors(a + ahead, vectors)
+            prefetch_vectors(b + ahead, vectors)
         for i in range(vectors):
             total[i] = combine_two(rule, total[i], load_source(a + at[i]), load_source(b + at[i]))
         tap += 2
@@ -156,7 +174,7 @@ cdef inline Pair pick_vector(
 ) noexcept nogil:
     cdef Pair result = apply_rule(rule, cell, taps, PICK, target + 2 * fold.target_plane)
     # Where a variable shuffle is one instruction, it is cheaper than asking whether it is needed.
-    if Rule is not Sample and (fold.permutes or (VECTOR_BYTES >= 32 and LANE_BITS >= 32)):
+    if Rule is not Sample and (fold.permutes or PERMUTES_CHEAPLY):
         return Pair(pick(result.value, taps.picks), pick(result.second, taps.picks))
     return result
 
@@ -164,11 +182,58 @@ cdef inline Pair pick_vector(
 cdef inline void pick_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp room) noexcept nogil:
     cdef intp done = 0, whole = min(fold.length, room - LANES + 1)
     while done < whole:
+        fetch_ahead(source, target + done, fold, 1)
         put(rule, fold, target + done, pick_vector(rule, source, target + done, fold, &fold.taps), LANES)
         source, done = source + fold.source_advance, done + fold.target_advance
     while done < fold.length:
         put(rule, fold, target + done, pick_vector(rule, source, target + done, fold, &fold.taps), fold.length - done)
         source, done = source + fold.source_advance, done + fold.target_advance
+
+
+cdef inline Vec fold_picks(Rule* rule, Vec columns, const bits_t* orders, intp picks) noexcept nogil:
+    cdef Vec outside = splat(neutral(id_of(rule))), total = permute_or(columns, load_bits(orders), outside)
+    cdef intp tap = 2 - (picks & 1)
+    if tap == 2:
+        total = combine(rule, total, permute_or(columns, load_bits(orders + LANES), outside))
+    while tap < picks:
+        total = combine_two(
+            rule, total, permute_or(columns, load_bits(orders + tap * LANES), outside),
+            permute_or(columns, load_bits(orders + (tap + 1) * LANES), outside),
+        )
+        tap += 2
+    return total
+
+
+cdef inline Pair fold_segment(Rule* rule, Pair columns, const bits_t* orders, const Segments* table) noexcept nogil:
+    cdef Pair result = Pair(fold_picks(rule, columns.value, orders, table.picks), splat(nowhere()))
+    cdef Vec code = splat(0)
+    cdef Bits order
+    cdef intp tap
+    if Rule is Moments:
+        result.second = fold_picks(rule, columns.second, orders, table.picks)
+    for tap in range(table.picks if gives_positions(id_of(rule)) else 0):
+        order = load_bits(orders + tap * LANES)
+        result.second = earliest(
+            result.second, permute_or(columns.second, order, splat(nowhere())) + code,
+            permute_or(columns.value, order, splat(neutral(id_of(rule)))), result.value,
+        )
+        code = code + splat(table.code_step)
+    return result
+
+
+cdef inline void table_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp room) noexcept nogil:
+    cdef const bits_t* orders = fold.segments.orders
+    cdef const intp* start = fold.segments.starts
+    cdef intp done = 0
+    cdef Pair result
+    while True:
+        fetch_ahead(source + start[0], target + done, fold, 1)
+        result = apply_rule(rule, source + start[0], &fold.taps, TABLED, NULL)
+        result = fold_segment(rule, result, orders, &fold.segments)
+        put(rule, fold, target + done, result, LANES if done + LANES <= room else fold.length - done)
+        orders, start, done = orders + fold.segments.pitch, start + 1, done + fold.segments.advance
+        if done >= fold.length:
+            return
 
 
 cdef inline void repeat_row(

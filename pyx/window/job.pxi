@@ -28,6 +28,7 @@ cdef struct Schedule:
     int[3] pass_dims        # per pass, a bit for each axis that it folds
     int scanned_dims        # folded by prefix and suffix scans
     bint columns            # the last pass folds height and width together, column by column
+    bint tabled             # the pass along the width follows the job's segments
     bint margins            # the pass along the width reads rows that are padded with the neutral value
     bint stuffs             # ... and spread out with zeros between their cells
     bint doubles            # ... and builds long windows from shorter ones
@@ -63,6 +64,7 @@ cdef struct Job:
     lane_t nodata
     intp[2] draw_strides    # of outer and channel, in the numbering of planes that every layout shares
     Schedule schedule
+    Segments segments
     # Set per call:
     Array source, target
     Array indices

@@ -21,6 +21,8 @@ cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode
         for row in range(done, fold.rows.count):
             if mode == PICK:
                 pick_row(rule, source, target, &fold, fold.room - row * fold.room_step)
+            elif mode == TABLED:
+                table_row(rule, source, target, &fold, fold.room - row * fold.room_step)
             elif mode == REPEAT:
                 repeat_row(rule, source, target, &fold, fold.room - row * fold.room_step)
             elif mode == NEAR_END:
@@ -35,7 +37,7 @@ cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode
             target += fold.rows.target_step
 
 
-# Three functions, not one, because the compiler allocates registers badly in a huge function.
+# Several functions, not one, because the compiler allocates registers badly in a huge function.
 # Conditions on constants leave out the loops that would seldom run, to keep the build short.
 
 cdef void dense_kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
@@ -110,9 +112,34 @@ cdef void picking_kernel(Rule* rule, const Source* origin, const Fold* fold) noe
         sweep(rule, origin, fold, PICK, 0)
 
 
+cdef inline void sweep_table(Rule* rule, const Native* origin, const Fold* given, int taps, int picks) noexcept nogil:
+    cdef Fold fold = given[0]
+    fold.segments.picks = picks or fold.segments.picks
+    sweep(rule, origin, &fold, TABLED, taps)
+
+
+cdef void tabled_kernel(Rule* rule, const Native* origin, const Fold* fold) noexcept nogil:
+    cdef intp taps = fold.taps.count, picks = fold.segments.picks
+    cdef bint plain = not has_second(id_of(rule))
+    if taps == 1 and picks == 1 and Rule is Sum:
+        sweep_table(rule, origin, fold, 1, 1)
+    elif taps == 1 and picks == 2 and Rule is Sum:
+        sweep_table(rule, origin, fold, 1, 2)
+    elif taps == 2 and picks == 2:
+        sweep_table(rule, origin, fold, 2, 2)
+    elif taps == 3 and picks == 3:
+        sweep_table(rule, origin, fold, 3, 3)
+    elif taps == 1 and plain:
+        sweep_table(rule, origin, fold, 1, 0)
+    else:
+        sweep_table(rule, origin, fold, 0, 0)
+
+
 cdef inline void kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
     if fold.mode == DENSE:
         dense_kernel(rule, origin, fold)
+    elif fold.mode == TABLED and PERMUTES_CHEAPLY and Source is Native and Rule is not Sample:
+        tabled_kernel(rule, <const Native*>origin, fold)
     elif fold.mode == PICK or fold.mode == NEAR_END:
         picking_kernel(rule, origin, fold)
     else:

@@ -37,8 +37,7 @@ cdef inline void scan_cell(
     for i in range(STRIP):
         total[i] = combine(rule, total[i], load_column(source, step, strip.source[i] + at, lanes))
     # The walk goes down columns, so the hardware does not fetch the next strip by itself.
-    prefetch(source + strip.source[0] + at + 2 * STRIP * LANES)
-    prefetch(source + strip.source[STRIP // 2] + at + 2 * STRIP * LANES)
+    prefetch_vectors(source + strip.source[0] + at + 2 * STRIP * LANES, STRIP)
 
 
 cdef inline void scan_strip(

@@ -6,10 +6,9 @@ cdef struct Pass:
     View source, target
     Box source_box, target_box
     bint sparse             # the target holds zeros, so the lanes between its pixels may be written as zero
-    intp seeds              # each tap stands for this many, at seed_offsets
+    bint tabled             # whole rows are folded by the job's segments
+    intp seeds              # if not 0, the taps: this many, at seed_offsets
     const intp* seed_offsets
-
-cdef intp[1] NO_OFFSET = [0]
 
 
 cdef inline intp windows_per_vector(intp lanes, intp step) noexcept nogil:
@@ -63,21 +62,24 @@ cdef inline intp list_taps(Worker* worker, const Pass* step, const Run* runs, in
     """List a run's taps in row-major order, one for each `group` of cells along the width."""
     cdef Span depth = runs[DEPTH].span, height = runs[HEIGHT].span, width = runs[WIDTH].span
     cdef const intp* stride = &step.source.stride[0]
-    cdef intp d, h, w, seed, row, row_code, count = 0
+    cdef intp d, h, w, row, code = 0, count = 0, apart = width.step * stride[WIDTH]
+    cdef intp* offsets = worker.offsets
+    cdef lane_t* codes = worker.codes if gives_positions(step.rule) else NULL
+    if step.seeds:
+        memcpy(offsets, step.seed_offsets, step.seeds * sizeof(intp))
+        return step.seeds
     for d in range(depth.count):
         for h in range(height.count):
             row = d * depth.step * stride[DEPTH] + h * height.step * stride[HEIGHT]
-            row_code = 0
-            if gives_positions(step.rule):
-                row_code = (depth.skipped + d) * depth.step * worker.job.axes[HEIGHT].sources
-                row_code = (row_code + (height.skipped + h) * height.step) * worker.job.axes[WIDTH].sources
+            if codes != NULL:
+                code = (depth.skipped + d) * depth.step * worker.job.axes[HEIGHT].sources
+                code = (code + (height.skipped + h) * height.step) * worker.job.axes[WIDTH].sources
             w = 0
             while w < width.count:
-                for seed in range(step.seeds):
-                    worker.offsets[count] = row + w * width.step * stride[WIDTH] + step.seed_offsets[seed]
-                    worker.codes[count] = <lane_t>(row_code + (width.skipped + w) * width.step)
-                    count += 1
-                w += group
+                offsets[count] = row + w * apart
+                if codes != NULL:
+                    codes[count] = <lane_t>(code + (width.skipped + w) * width.step)
+                count, w = count + 1, w + group
     return count
 
 
@@ -127,8 +129,13 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
     cdef bint reduces = step.rule != SAMPLE and reduces_faster(
         fold.window, runs[WIDTH].source_step if runs[WIDTH].count > 1 else <intp>LANES
     )
-    merge_loops(given, loops, &fold.length, not reduces)
-    if reduces:
+    merge_loops(given, loops, &fold.length, not (reduces or step.tabled))
+    if step.tabled:
+        fold.mode, fold.segments = TABLED, worker.job.segments
+        fold.length *= step.target_box.size[WIDTH]
+        if loops[0].count < min(loops[1].count, 8):
+            loops[0], loops[1] = loops[1], loops[0]
+    elif reduces:
         fold.mode, group = REDUCE, fold.window
     elif choose_mode(&fold, step, loops[0], fold.window):
         loops += 1
@@ -138,7 +145,11 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
     fold.taps.count = list_taps(worker, step, runs, group)
     fold.taps.offsets, fold.taps.codes = worker.offsets, worker.codes
     fold.taps.positions = source.plane if source.planes > 1 else 0
-    fold.prefetches = source.streams
+    fold.prefetches, fold.target_ahead = source.streams, 0
+    if target.streams:
+        fold.target_ahead = TARGET_AHEAD_BYTES // sizeof(lane_t)
+        if fold.length < fold.target_ahead and fold.rows.count > 1:
+            fold.target_ahead = round_up(fold.target_ahead, fold.rows.target_step)
     fold.scaling, fold.target_plane, fold.spare = step.scaling, target.plane, worker.spare
     if fold.rows.target_step == fold.length and not step.sparse:
         fold.room, fold.room_step = fold.rows.count * fold.length, fold.length
@@ -171,6 +182,9 @@ cdef void fold_axes(Worker* worker, const Pass* step, const Axis* axes, int dims
     while dim < CHANNEL and not dims >> dim & 1:
         runs[dim] = whole_run(&step.target_box, dim)
         dim += 1
+    if dim == WIDTH and step.tabled:
+        runs[dim] = Run(0, 1, 1, 1, Span(step.source_box.start[dim], 1, 1, 0), 0)
+        dim += 1
     if dim == CHANNEL:
         fold_runs(worker, step, runs)
         return
@@ -184,6 +198,6 @@ cdef void fold_flat(RuleId rule, const lane_t* source, lane_t* target, intp leng
     cdef Fold fold
     fold.source, fold.target, fold.length = <const char*>source, target, round_up(length, LANES)
     fold.rows = fold.sheets = Loop(1, 0, 0)
-    fold.prefetches = False
+    fold.prefetches = fold.target_ahead = 0
     fold.mode, fold.taps, fold.scaling, fold.target_plane = DENSE, taps, unscaled(), taps.positions
     run_fold(rule, lane_type(), &fold)

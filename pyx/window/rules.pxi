@@ -52,6 +52,7 @@ cdef enum Mode:
     PICK        # anywhere within one vector, by a table; also serves rows shorter than a vector
     NEAR_END    # as PICK, where whole loads could cross the end of the array
     REPEAT      # as PICK, where all lanes read the same window
+    TABLED      # as PICK, with a permutation for each tap along the width: see segments.pxi
     LONG        # as DENSE, for many taps
     REDUCE      # one window at a time, the lanes running along it
 

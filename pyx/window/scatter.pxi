@@ -6,12 +6,15 @@
 cdef enum:
     BAND_BYTES = 65536
     CHUNK = 1024    # values that are converted at a time
+    ABREAST = 4     # small planes that are scattered in turns
 
 cdef struct Scatter:
     Job* job            # the forward geometry; it finds the indices if none are given
     Array values, indices, target
     bint anywhere       # an index may lie outside its window
     bint overwrites     # the last value wins, where otherwise they add up
+    bint abreast        # tasks hold several small planes of one channel
+    intp pace
     int dim             # the axis that is cut into bands
     intp row_cells
     intp band, bands, planes_per_task
@@ -24,6 +27,7 @@ cdef struct Band:
     lane_t* cells
     intp first, count, channels
     intp cleared
+    intp pace       # bytes of cells for each value, or 0 if all fits the cache and nothing is fetched ahead
 
 
 cdef inline void clear_up_to(Band* band, intp count) noexcept nogil:
@@ -35,7 +39,7 @@ cdef inline void clear_up_to(Band* band, intp count) noexcept nogil:
 
 cdef inline bint scatter_one(Band band, lane_t value, int64_t index, intp channel, bint overwrites) noexcept nogil:
     cdef uint64_t cell = <uint64_t>index - <uint64_t>band.first
-    if cell >= <uint64_t>band.cleared:
+    if not likely(cell < <uint64_t>band.cleared):
         return False
     if overwrites:
         band.cells[cell * band.channels + channel] = value
@@ -45,15 +49,21 @@ cdef inline bint scatter_one(Band band, lane_t value, int64_t index, intp channe
 
 
 cdef inline intp scatter_cleared(
-    Band band, const lane_t* values, const int64_t* indices, intp at, intp count, bint planar, bint overwrites
+    Band band, const lane_t* values, const int64_t* indices, intp at, intp count, intp done, bint planar, bint overwrites
 ) noexcept nogil:
     """Scatter from `at` on, and return the first value that falls outside the cleared cells, or `count`."""
+    cdef const char* uncleared = <char*>(band.cells + band.cleared * band.channels) + done * band.pace
     cdef intp i
-    while at + 4 <= count:
-        for i in range(4):
+    while at + 8 <= count:
+        if band.pace:
+            prefetch(<const char*>(values + at) + PREFETCH_BYTES)
+            prefetch(<const char*>(indices + at) + PREFETCH_BYTES)
+            prefetch(uncleared + at * band.pace)
+            prefetch(uncleared + (at + 4) * band.pace)
+        for i in range(8):
             if not scatter_one(band, values[at + i], indices[at + i], 0 if planar else at + i, overwrites):
                 return at + i
-        at += 4
+        at += 8
     while at < count and scatter_one(band, values[at], indices[at], 0 if planar else at, overwrites):
         at += 1
     return at
@@ -65,12 +75,11 @@ cdef inline void scatter_all(
 ) noexcept nogil:
     """Scatter `count` values: those of a single channel in one go, others pixel by pixel."""
     cdef Band band = given[0]
-    cdef const lane_t* end = values + count
-    cdef intp at, length = count if planar else channels
+    cdef intp at, done = 0, length = count if planar else channels
     if planar:
         band.channels = 1
-    while values < end:
-        at = scatter_cleared(band, values, indices, 0, length, planar, overwrites)
+    while done < count:
+        at = scatter_cleared(band, values, indices, 0, length, done, planar, overwrites)
         while at < length:
             if <uint64_t>indices[at] - <uint64_t>band.first < <uint64_t>band.count:
                 clear_up_to(given, indices[at] - band.first + 1)
@@ -80,8 +89,8 @@ cdef inline void scatter_all(
                 if <uint64_t>indices[at] - <uint64_t>expected.first >= <uint64_t>expected.count and indices[at] != -1:
                     scatter.status = BAD_INDEX
                 at += 1
-            at = scatter_cleared(band, values, indices, at, length, planar, overwrites)
-        values, indices = values + length, indices + length
+            at = scatter_cleared(band, values, indices, at, length, done, planar, overwrites)
+        values, indices, done = values + length, indices + length, done + length
 
 
 cdef void scatter_pixels(
@@ -95,6 +104,42 @@ cdef void scatter_pixels(
         scatter_all(scatter, band, values, indices, count, channels, expected, True, False)
     else:
         scatter_all(scatter, band, values, indices, count, channels, expected, False, False)
+
+
+cdef inline void scatter_abreast(
+    Scatter* scatter, Band band, const lane_t* values, const int64_t* indices, intp count, int planes,
+    bint overwrites,
+) noexcept nogil:
+    """Scatter whole planes in turns, since neighbouring windows often add to one cell and would wait for each other."""
+    cdef lane_t* first = band.cells
+    cdef intp at
+    cdef int plane
+    band.first, band.channels = 0, 1
+    for at in range(count):
+        for plane in range(planes):
+            band.cells = first + plane * band.count
+            if not scatter_one(band, values[plane * count + at], indices[plane * count + at], 0, overwrites):
+                scatter.status = scatter.status if indices[plane * count + at] == -1 else BAD_INDEX
+
+
+cdef void scatter_small_planes(Scatter* scatter, Band band, const Box* windows, lane_t* converted) noexcept nogil:
+    cdef intp count = scatter.job.target_stride[OUTER], start = windows.start[OUTER] * count
+    cdef intp planes, left = windows.size[OUTER]
+    cdef const lane_t* values = <const lane_t*>scatter.values.data + start
+    cdef const int64_t* indices = <const int64_t*>scatter.indices.data + start
+    if not is_lane_type(scatter.values.type):
+        read_lanes(&scatter.values, start, left * count, converted)
+        values = converted
+    memset(band.cells, 0, left * band.count * sizeof(lane_t))
+    band.cleared = band.count
+    while left:
+        planes = ABREAST if left >= ABREAST and not scatter.overwrites else 1
+        if planes == ABREAST:
+            scatter_abreast(scatter, band, values, indices, count, ABREAST, False)
+        else:
+            scatter_abreast(scatter, band, values, indices, count, 1, scatter.overwrites)
+        values, indices, left = values + planes * count, indices + planes * count, left - planes
+        band.cells += planes * band.count
 
 
 cdef inline Span cells_of_rows(const Scatter* scatter, intp first, intp count) noexcept nogil:
@@ -188,7 +233,10 @@ cdef inline intp band_size(const Scatter* scatter) noexcept nogil:
 
 
 cdef inline intp buffer_bytes(const Scatter* scatter) noexcept nogil:
-    return 8 * (LANES + max(scatter.job.schedule.result_size, max(<intp>CHUNK, scatter.job.axes[CHANNEL].sources)))
+    cdef const Job* job = scatter.job
+    if scatter.abreast:
+        return sizeof(lane_t) * round_up(scatter.planes_per_task * job.target_stride[OUTER], LANES)
+    return 8 * (LANES + max(job.schedule.result_size, max(<intp>CHUNK, job.axes[CHANNEL].sources)))
 
 
 cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexcept nogil:
@@ -214,7 +262,10 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
         )
         band.cells = <lane_t*>scatter.target.data + start if native else <lane_t*>(buffer + buffer_bytes(scatter))
         band.first, band.count, band.channels = first_row * row // channels, rows * row // channels, channels
-        if scatter.indices.data != NULL:
+        band.pace = scatter.pace
+        if scatter.abreast:
+            scatter_small_planes(scatter, band, &windows, <lane_t*>buffer)
+        elif scatter.indices.data != NULL:
             scatter_given(scatter, band, &windows, <lane_t*>buffer)
         elif LANE_IS_FLOAT:
             scatter_found(scatter, &worker, band, &windows, <int64_t*>buffer)
@@ -240,6 +291,8 @@ cdef int run_scatter(Scatter* scatter) except -1:
         # Values arrive in the same order however the plane is cut, so here the thread count may decide.
         threads = threads_for(work)
         scatter.band = ceil_div(axis.sources, 1 if planes >= 4 * threads or planes % threads == 0 else threads)
+        if 2 * shared > scatter.band and not scatter.anywhere:
+            scatter.band = min(2 * shared, axis.sources)
     else:
         scatter.band = min(
             axis.sources, round_up(max(1, BAND_BYTES // row_bytes, 4 * shared), axis.stride if searches else 1)
@@ -248,46 +301,18 @@ cdef int run_scatter(Scatter* scatter) except -1:
     scatter.planes_per_task = max(1, BAND_BYTES // 4 // (row_bytes * axis.sources)) if scatter.bands == 1 else 1
     if searches and scatter.bands == 1:
         scatter.planes_per_task = job.schedule.tile[OUTER]
+    cdef intp largest = sizeof(lane_t) * max(job.source_stride[OUTER], job.target_stride[OUTER])
+    scatter.abreast = (
+        not searches and scatter.bands == 1 == job.axes[CHANNEL].sources and 2 * ABREAST * largest <= BAND_BYTES
+    )
+    if scatter.abreast:
+        scatter.planes_per_task = min(planes, round_up(max(1, BAND_BYTES // 4 // largest), ABREAST))
+    scatter.pace = 0
+    if not searches and scatter.target.size * sizeof(lane_t) + 12 * scatter.values.size > SHARED_CACHE_BYTES:
+        scatter.pace = max(1, scatter.target.size * <intp>sizeof(lane_t) // scatter.values.size)
     scatter.search_bytes = lay_out(&measured, job, NULL) if searches else 0
     return run(
         scatter_bands, scatter, ceil_div(planes, scatter.planes_per_task) * scatter.bands, work,
         scatter.search_bytes + buffer_bytes(scatter)
         + (0 if is_lane_type(scatter.target.type) else (band_size(scatter) + LANES) * sizeof(lane_t)),
     )
-
-
-cdef inline bint gather_plane(
-    const lane_t* gradient, const int64_t* indices, lane_t* result, char* claimed, intp pixels, intp channels,
-    intp cells,
-) noexcept nogil:
-    cdef intp pixel, channel, at, cell
-    cdef bint in_range = True
-    for pixel in range(pixels - 1, -1, -1):
-        for channel in range(channels):
-            at = pixel * channels + channel
-            cell = <intp>(<uint64_t>indices[at] * channels + channel)
-            if <uint64_t>indices[at] < <uint64_t>cells and not claimed[cell]:
-                result[at], claimed[cell] = gradient[cell], True
-            else:
-                result[at], in_range = 0, in_range and -1 <= indices[at] < cells
-    return in_range
-
-
-cdef void gather_planes(void* given, intp first, intp last, char* claimed) noexcept nogil:
-    """The transpose of an overwriting scatter: of the windows that name a cell, the last reads it."""
-    cdef Scatter* scatter = <Scatter*>given
-    cdef intp plane, channels = scatter.job.axes[CHANNEL].sources
-    cdef intp size = scatter.job.source_stride[OUTER], count = scatter.job.target_stride[OUTER]
-    cdef const int64_t* indices
-    cdef const lane_t* gradient
-    cdef lane_t* result
-    for plane in range(first, last):
-        indices = <const int64_t*>scatter.indices.data + plane * count
-        gradient = <const lane_t*>scatter.values.data + plane * size
-        result = <lane_t*>scatter.target.data + plane * count
-        memset(claimed, 0, size)
-        if not (
-            gather_plane(gradient, indices, result, claimed, count, 1, size) if channels == 1
-            else gather_plane(gradient, indices, result, claimed, count // channels, channels, size // channels)
-        ):
-            scatter.status = BAD_INDEX

@@ -55,10 +55,15 @@ cdef inline bint widens(const Job* job) noexcept nogil:
 cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept nogil:
     """Tell whether one pass over whole windows beats folding the rows of a window first."""
     cdef const Axis* axis = &job.axes[WIDTH]
+    cdef const Axis* height = &job.axes[HEIGHT]
     cdef intp channels = job.axes[CHANNEL].sources, taps = most_taps(axis)
     cdef double per_tap = loads_per_tap(axis, channels, not has_second(job.rule))
     cdef double direct = vertical_taps * taps * per_tap
     cdef double separate = (vertical_taps + 1.5) * ceil_div(axis.sources * channels, LANES) + taps * per_tap + 2
+    if job.schedule.tabled and not job.schedule.scanned_dims:
+        if widens(job):
+            return not vertical or (vertical_taps * taps <= 6 and height.targets < 6 * height.sources)
+        return vertical_taps <= 5 or axis.sources * channels <= LANES and vertical_taps <= MOST_TAPS
     if job.schedule.doubles or job.schedule.scanned_dims or (vertical and widens(job) and channels < LANES):
         return False
     if vertical and vertical_taps * taps > MOST_UNROLLED and channels < STRIP * LANES:
@@ -88,6 +93,19 @@ cdef bint suits_columns(const Job* job) noexcept nogil:
     )
 
 
+cdef bint suits_segments(const Job* job) noexcept nogil:
+    cdef const Axis* axis = &job.axes[WIDTH]
+    cdef intp channels = job.axes[CHANNEL].sources, count = count_segments(job)
+    if count == 0 or is_global(job):
+        return False
+    if axis.kind != SLIDING:
+        return axis.sources > 1 or count == 1  # a single window is better repeated along the row
+    # Margins cost a pass of their own, and so does a second plane.
+    return (count == 1 and edge_windows(axis) > 0) or (
+        has_second(job.rule) and extent(axis) <= 3 and axis.stride == 2 and channels == 1 and overlaps(axis)
+    )
+
+
 cdef inline void add_pass(Schedule* schedule, int dims) noexcept nogil:
     schedule.pass_dims[schedule.passes] = dims
     schedule.passes += 1
@@ -113,7 +131,9 @@ cdef void choose_passes(Job* job) noexcept nogil:
             add_pass(schedule, 1 << DEPTH)
         add_pass(schedule, 1 << HEIGHT | 1 << WIDTH)
         return
-    choose_margins(job)
+    schedule.tabled = width and suits_segments(job)
+    if not schedule.tabled:
+        choose_margins(job)
     if is_direct(job, vertical, deep * tall) or (job.rule == SAMPLE and not schedule.margins):
         schedule.margins = schedule.stuffs
         add_pass(schedule, vertical | width)
@@ -222,8 +242,11 @@ cdef void make_schedule(Job* job, Type source, Type target) noexcept nogil:
         or (job.masked if job.backward else own_divisors)
     )
     choose_passes(job)
-    if schedule.columns and schedule.passes == 1 and not is_lane_type(source):
-        schedule.stages = True
+    if (schedule.columns or schedule.tabled) and schedule.pass_dims[0] >> WIDTH:
+        # These passes load whole vectors of lanes, and a short row could end the array.
+        schedule.stages = schedule.stages or not is_lane_type(source) or (
+            schedule.tabled and cells_in_row(&job.axes[WIDTH]).count * job.axes[CHANNEL].sources < LANES
+        )
     schedule.group = pixels_per_group(job)
     choose_reach(job)
     choose_tile(job)

@@ -160,7 +160,23 @@ cdef void stage_gradient(Worker* worker, const Box* box, lane_t* gradient, intp 
         weigh_lp_gradient(gradient, pooled, gradient + plane, volume(box), job.p)
 
 
-cdef View stage(Worker* worker, const Box* box) noexcept nogil:
+cdef inline intp staged_width(const Job* job, intp cells) noexcept nogil:
+    """Round rows up to whole ones where that adds little, since they are then read in one stretch."""
+    cdef intp whole = job.axes[WIDTH].sources
+    return whole if (whole - cells) * job.axes[CHANNEL].sources <= LANES else cells
+
+
+cdef View stage(Worker* worker, const Box* wanted) noexcept nogil:
+    cdef Box box = wanted[0]
+    box.size[WIDTH] = staged_width(worker.job, wanted.size[WIDTH])
+    if box.size[WIDTH] > wanted.size[WIDTH]:
+        box.start[WIDTH] = 0
+    cdef View result = stage_box(worker, &box)
+    result.data += (wanted.start[WIDTH] - box.start[WIDTH]) * result.stride[WIDTH] * sizeof(lane_t)
+    return result
+
+
+cdef View stage_box(Worker* worker, const Box* box) noexcept nogil:
     """Return the planes that the passes fold, for a box of the source."""
     cdef const Job* job = worker.job
     cdef lane_t* values = worker.staged

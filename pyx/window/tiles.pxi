@@ -31,7 +31,7 @@ cdef void fill_margins(const View* rows, const Box* box, intp before, intp lengt
             gap += pitch
 
 
-cdef void run_pass(Worker* worker, const Pass* step, int dims) noexcept nogil:
+cdef void run_pass(Worker* worker, Pass* step, int dims) noexcept nogil:
     cdef const Job* job = worker.job
     cdef Axis[DIMS] axes
     cdef Run[CHANNEL] runs
@@ -49,6 +49,11 @@ cdef void run_pass(Worker* worker, const Pass* step, int dims) noexcept nogil:
         else:
             fold_axes(worker, step, axes, dims, runs, DEPTH)
     else:
+        step.tabled = dims >> WIDTH and job.schedule.tabled and (
+            step.target_box.size[WIDTH] == job.axes[WIDTH].targets
+            and step.source_box.size[WIDTH] * step.source_box.size[CHANNEL] == job.segments.cells
+            and step.source_box.size[CHANNEL] == job.axes[CHANNEL].sources
+        )
         fold_axes(worker, step, job.axes, dims, runs, DEPTH)
 
 
@@ -119,7 +124,7 @@ cdef void pool_valid_pixels(Worker* worker, const Box* source, const View* resul
         count += valid[pixel] != 0
     fold.source, fold.target, fold.length = cells.data, <lane_t*>result.data, source.size[CHANNEL]
     fold.rows = fold.sheets = Loop(1, 0, 0)
-    fold.mode, fold.scaling, fold.prefetches = DENSE, unscaled(), False
+    fold.mode, fold.scaling, fold.prefetches, fold.target_ahead = DENSE, unscaled(), 0, 0
     fold.taps.count, fold.taps.offsets = count, worker.offsets
     run_fold(job.rule, cells.type, &fold)
     if job.counts:
@@ -152,7 +157,7 @@ cdef void pool_piece(Worker* worker, const Box* source, const Box* target, const
         return
     step.source = stage(worker, source) if schedule.stages else array_view(&job.source, job.source_stride, source)
     step.source_box, step.scaling, step.sparse = source[0], unscaled(), False
-    step.seeds, step.seed_offsets = 1, &NO_OFFSET[0]
+    step.seeds, step.tabled = 0, False
     step.rule = SUM if job.rule == SAMPLE else job.rule
     if schedule.group and source.size[WIDTH] > schedule.group:
         fold_groups(worker, &step)

@@ -35,7 +35,7 @@ cdef double size_scratch(Job* job) noexcept nogil:
     cdef int dim, number
     schedule.levels = 1 + (schedule.group > 0)
     for dim in range(DIMS):
-        sources *= held(job, dim)
+        sources *= staged_width(job, held(job, dim)) if dim == WIDTH else held(job, dim)
         targets *= tile[dim]
         schedule.levels += halvings(
             min(widest_range(&job.axes[dim], tile[dim]), job.axes[dim].sources), schedule.reach[dim]
@@ -120,6 +120,8 @@ cdef intp least_tile(const Job* job, int dim) noexcept nogil:
     cdef intp least = 1, channels = job.axes[CHANNEL].sources, shared = extent(axis) - axis.stride
     # Cells that two tiles share are staged, or folded by an earlier pass, in both.
     cdef bint redoes = schedule.stages or not schedule.pass_dims[0] >> dim & 1
+    if schedule.tabled and dim == WIDTH:
+        return axis.targets
     if schedule.columns and dim == HEIGHT:
         return band_height(axis, job.axes[WIDTH].sources * channels)
     if schedule.columns and dim == WIDTH:
@@ -145,7 +147,7 @@ cdef void choose_tile(Job* job) noexcept nogil:
     for dim in range(CHANNEL):
         wanted = least_tile(job, dim)
         schedule.tile[dim] = ceil_div(job.axes[dim].targets, max(1, job.axes[dim].targets // wanted))
-        wasteful = wasteful or wanted > 1
+        wasteful = wasteful or (wanted > 1 and not (schedule.tabled and dim == WIDTH))
     wanted = job.axes[CHANNEL].targets
     schedule.tile[CHANNEL] = min(
         wanted, round_up(ceil_div(wanted, ceil_div(wanted * <intp>sizeof(lane_t), SOFT_BYTES)), LANES)

@@ -175,11 +175,27 @@ cdef void tabulate_row(const Job* job, const Box* box, lane_t* row) noexcept nog
         row += run.count * channels
 
 
-cdef lane_t* tabulate(Worker* worker, const Box* box) noexcept nogil:
-    """Return, for each window of a box, its divisor if the job averages, or else the position of its corner."""
+cdef inline intp corner_of(const Job* job, const Box* box) noexcept nogil:
+    cdef intp corner = 0
+    cdef int dim
+    for dim in range(DEPTH, CHANNEL):
+        corner *= job.windows[dim].sources
+        corner += box.start[dim] * job.windows[dim].stride if job.windows[dim].kind == SLIDING else 0
+    return corner
+
+
+cdef lane_t* tabulate(Worker* worker, const Box* given) noexcept nogil:
+    """Return, for each window of a box, its divisor if the job averages, or else the position of its corner.
+
+    Sliding corners count from `corner_of` the box, so that one table serves all boxes of a size.
+    """
     cdef const Job* job = worker.job
-    cdef Box key = box[0]
-    key.start[OUTER] = key.start[CHANNEL] = 0
+    cdef Box key = given[0]
+    cdef const Box* box = &key
+    cdef int dim
+    for dim in range(DIMS):
+        if is_unpooled(&job.windows[dim]) or (job.windows[dim].kind == SLIDING and not job.averages):
+            key.start[dim] = 0
     if worker.tabulated.size[OUTER] and memcmp(&key, &worker.tabulated, sizeof(Box)) == 0:
         return worker.table
     worker.tabulated = key
