@@ -121,7 +121,7 @@ def deliver(result: Array, out: Array | None) -> Array:
 
 def index_operand(indices: Any, form: Form, meaning: str) -> Array:
     """Return indices as the int64 array that kernels read."""
-    array = as_array("indices", indices)
+    array = indices if type(indices) is np.ndarray else as_array("indices", indices)
     if array.dtype is not INT64 and array.size:
         if array.dtype.kind not in "iu":
             raise TypeError(f"indices has dtype {array.dtype}; pass the integers that the forward call returned")

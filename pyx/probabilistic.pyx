@@ -211,12 +211,17 @@ cdef void pool_chunks(void* given, intp first_chunk, intp last_chunk, char* scra
             move_cells(job, &job.h_sample, first, count, rows, spare, True)
 
 
+cdef inline void fetch_square_row(const lane_t* first, intp channels) noexcept nogil:
+    prefetch(<char*>first + CHUNK_BYTES)
+    prefetch(<char*>(first + (LANES if channels == 1 else channels)) + CHUNK_BYTES)
+
+
 cdef inline void load_square(const Array* array, intp cell, intp row, intp channels, Vec* taps) noexcept nogil:
     cdef const lane_t* first = <const lane_t*>array.data + cell
     cdef Vec a, b
     cdef int h
     for h in range(2):
-        prefetch(<char*>(first + h * row) + CHUNK_BYTES)
+        fetch_square_row(first + h * row, channels)
         a, b = load_once(first + h * row), load_once(first + h * row + (LANES if channels == 1 else channels))
         taps[2 * h] = in_order(evens(a, b)) if channels == 1 else a
         taps[2 * h + 1] = in_order(odds(a, b)) if channels == 1 else b
@@ -227,7 +232,7 @@ cdef inline void store_square(const Array* array, intp cell, intp row, intp chan
     cdef Vec a, b
     cdef int h
     for h in range(2):
-        prefetch(<char*>(first + h * row) + CHUNK_BYTES)
+        fetch_square_row(first + h * row, channels)
         a, b = taps[2 * h], taps[2 * h + 1]
         store(first + h * row, zip_low(in_order(a), in_order(b)) if channels == 1 else a)
         store(

@@ -235,12 +235,17 @@ PRIMITIVE Vec permute(Vec v, Bits order) { return (Vec){EACH_LANE(PICKED)}; }
 PRIMITIVE Vec permute(Vec v, Bits order) { return __builtin_shuffle(v, order); }
 #endif
 
-/* As permute, but a lane whose order is -1 comes from `others`. It is fast only if PERMUTES_CHEAPLY. */
+/* A permutation from a table of order_of(lane), where -1 stands for a lane of `others`. */
 #define PERMUTES_CHEAPLY (VECTOR_BYTES >= 32 && LANE_BITS >= 32)
+#define order_of(lane) (VECTOR_BYTES == 32 && LANE_BITS == 64 ? (lane) * (bits_t)0x200000002 + (bits_t)0x100000000 : (lane))
 #ifdef AVX512
 PRIMITIVE Vec permute_or(Vec v, Bits order, Vec others) { return _mm512_permutex2var_ps(v, (__m512i)order, others); }
+#elif defined(AVX2)
+PRIMITIVE Vec permute_or(Vec v, Bits order, Vec others) {
+    return choose(order, others, (Vec)_mm256_permutevar8x32_ps((__m256)v, (__m256i)order));
+}
 #else
-PRIMITIVE Vec permute_or(Vec v, Bits order, Vec others) { return choose(order, others, permute(v, order)); }
+PRIMITIVE Vec permute_or(Vec v, Bits order, Vec others) { return choose(order < 0, others, permute(v, order)); }
 #endif
 
 /* A permutation prepared once for many vectors. Lanes that are not kept become zero. */
@@ -259,9 +264,7 @@ PRIMITIVE Vec pick(Vec v, Picks picks) {
                  | _mm256_shuffle_epi8(_mm256_permute4x64_epi64((__m256i)v, 0x4E), (__m256i)picks.second));
 }
 #elif defined(AVX2)
-PRIMITIVE Picks prepare_picks(Bits order, Bits kept) {
-    return (Picks){LANE_BITS == 32 ? order : order * (bits_t)0x200000002 + (bits_t)0x100000000, kept};
-}
+PRIMITIVE Picks prepare_picks(Bits order, Bits kept) { return (Picks){order_of(order), kept}; }
 PRIMITIVE Vec pick(Vec v, Picks picks) {
     return (Vec)((Bits)_mm256_permutevar8x32_ps((__m256)v, (__m256i)picks.first) & picks.second);
 }

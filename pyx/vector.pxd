@@ -64,6 +64,7 @@ cdef extern from "vector.h" nogil:
     Vec in_order(Vec v)
     Vec shift_in(lane_t x, Vec v)
     Vec permute(Vec v, Bits order)
+    bits_t order_of(bits_t lane)
     Vec permute_or(Vec v, Bits order, Vec others)
     Picks prepare_picks(Bits order, Bits kept)
     Vec pick(Vec v, Picks picks)

@@ -2,7 +2,7 @@ import hypothesis
 import pytest
 
 import pooling
-from pooling import _kernels, _plan, _runtime, _unpool
+from pooling import _kernels, _plan, _runtime, _unpool, _windows
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -22,6 +22,7 @@ def use_instruction_set(name):
     _kernels.instruction_set = name
     for cached in (_kernels.load, _plan.forward_plan, _plan.backward_plan, _unpool._plan):
         cached.cache_clear()
+    _windows.forget_recent_plans()
 
 
 @pytest.fixture(params=_kernels.AVAILABLE)

@@ -10,6 +10,8 @@ from pooling._plan import backward_plan, forward_plan
 from pooling._reduction import SELECTING
 from pooling._validity import mask_operand, nodata_operand
 
+include "recent.pxi"
+
 cnp.import_array()
 
 cdef str POOLED_SHAPE = "the shape of the forward result"
@@ -28,10 +30,13 @@ def forward(reduction, x, windows, layout, mask=None, nodata=None, out=None, see
         x = as_array("x", x)
     if type(layout) is not str:
         parse_layout(layout, x.ndim)
-    has_nodata = nodata is not None
-    plan = forward_plan(
-        reduction, windows, layout, x.shape, x.strides, x.dtype, has_nodata or mask is not None, has_nodata
-    )
+    cdef bint has_nodata = nodata is not None, masked = has_nodata or mask is not None
+    cdef Key key
+    cdef int slot = slot_for(&key, reduction, windows, layout, x, None, masked + has_nodata)
+    plan = recall(slot, &key)
+    if plan is None:
+        plan = forward_plan(reduction, windows, layout, x.shape, x.strides, x.dtype, masked, has_nodata)
+        remember(slot, &key, (plan, reduction, windows, layout, x.dtype))
     if mask is not None:
         mask = mask_operand(mask, x.shape, plan.frame.layout, plan.frame.order)
     if has_nodata:
@@ -51,24 +56,31 @@ def backward(reduction, grad, x, windows, layout, mask=None, nodata=None, out=No
     """Return the gradient of x."""
     if type(grad) is not cnp.ndarray:
         grad = as_array("grad", grad)
-    x, shape = (x, x.shape) if type(x) is cnp.ndarray else array_or_shape("x", x)
+    shape = None
+    if type(x) is not cnp.ndarray:
+        x, shape = array_or_shape("x", x)
     if type(layout) is not str:
-        parse_layout(layout, len(shape))
-    cdef bint selects = reduction.name in SELECTING
-    reads_x = indices is None if selects else reduction.name != "sum" or nodata is not None
+        parse_layout(layout, len(shape) if x is None else x.ndim)
+    cdef bint selects = reduction.name in SELECTING, masked = mask is not None or nodata is not None
+    cdef bint reads_x = indices is None if selects else reduction.name != "sum" or nodata is not None
     if reads_x and x is None:
         needed = "indices= or the array x" if selects else "the array x"
         raise TypeError(f"x is the shape {shape}, but this gradient depends on values; pass {needed}")
-    model, masked = grad if x is None else x, mask is not None or nodata is not None
-    plan = backward_plan(
-        reduction, windows, layout, shape, x is None and grad.shape, model.strides, model.dtype, reads_x, grad.dtype,
-        masked,
-    )
+    cdef Key key
+    cdef int slot = slot_for(&key, reduction, windows, layout, x, (<cnp.ndarray>grad).descr, 2 * masked + reads_x)
+    plan = recall(slot, &key)
+    if plan is None:
+        model = grad if x is None else x
+        plan = backward_plan(
+            reduction, windows, layout, shape if x is None else x.shape, x is None and grad.shape, model.strides,
+            model.dtype, reads_x, grad.dtype, masked,
+        )
+        remember(slot, &key, (plan, reduction, windows, layout, model.dtype, grad.dtype))
     cdef Dense gradient = plan.gradient, target = plan.target
     grad = gradient.operand("grad", grad, POOLED_SHAPE)
     x = plan.x and plan.x.conform(x)
     if mask is not None:
-        mask = mask_operand(mask, shape, plan.frame.layout, plan.frame.order)
+        mask = mask_operand(mask, target.shape, plan.frame.layout, plan.frame.order)
     if nodata is not None:
         nodata = plan.x and nodata_operand(nodata, plan.x.dtype)
     if indices is not None:

@@ -29,7 +29,9 @@ cdef struct Fold:
     Scaling scaling
     intp target_plane       # from the values to the second plane, and from that to the draws
     intp window             # REDUCE: adjacent cells under each tap
+    const char* array       # ... and the first byte that may be loaded
     int prefetches          # 1 if the source outgrows a core's own cache, 2 if also the shared one
+    bint shares_cells       # windows overlap
     intp target_ahead       # how far ahead to fetch the target, or 0
     Segments segments       # TABLED
     # PICK, and for `room` also TABLED:
@@ -82,13 +84,13 @@ cdef inline void fold_vector(
 
 
 cdef inline void fetch_ahead(const Source* source, const lane_t* target, const Fold* fold, intp vectors) noexcept nogil:
-    cdef intp tap
+    cdef intp tap, count = fold.taps.count
     if fold.target_ahead:
         prefetch(target + fold.target_ahead)
     if fold.prefetches > 1:
-        # Many taps mostly read what earlier windows have read, so the last and the middle ones will do.
-        for tap in range(fold.taps.count):
-            if tap >= fold.taps.count - 2 or 0 <= tap - (fold.taps.count - 1) // 2 <= 1 or fold.taps.count <= 4:
+        # Overlapping windows mostly read what earlier ones have read, so their last and middle taps will do.
+        for tap in range(count):
+            if count <= 4 or tap >= count - 2 or 0 <= tap - (count - 1) // 2 <= 1 or not fold.shares_cells:
                 prefetch_vectors(<const char*>(source + fold.taps.offsets[tap]) + PREFETCH_BYTES, vectors)
 
 

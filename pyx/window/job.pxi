@@ -27,6 +27,8 @@ cdef struct Schedule:
     int passes
     int[3] pass_dims        # per pass, a bit for each axis that it folds
     int scanned_dims        # folded by prefix and suffix scans
+    int gapped_dims         # along which a backward pass leaves cells that no window holds
+    bint overlaps           # some cells lie in many windows
     bint columns            # the last pass folds height and width together, column by column
     bint tabled             # the pass along the width follows the job's segments
     bint margins            # the pass along the width reads rows that are padded with the neutral value

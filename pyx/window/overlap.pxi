@@ -15,7 +15,7 @@ cdef struct Strip:
 cdef inline Vec load_column(const Source* source, const Pass* step, intp at, intp lanes) noexcept nogil:
     cdef lane_t[LANES] row
     cdef Array array
-    if lanes == LANES:
+    if lanes == LANES or (is_lane_type(step.source.type) and at + LANES <= step.source.available):
         return load_source(source + at)
     array = Array(step.source.data, 0, step.source.itemsize, step.source.type)
     store(row, splat(0))

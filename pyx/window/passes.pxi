@@ -7,6 +7,7 @@ cdef struct Pass:
     Box source_box, target_box
     bint sparse             # the target holds zeros, so the lanes between its pixels may be written as zero
     bint tabled             # whole rows are folded by the job's segments
+    bint cleared            # the target holds zeros, so runs without taps are left out
     intp seeds              # if not 0, the taps: this many, at seed_offsets
     const intp* seed_offsets
 
@@ -16,9 +17,11 @@ cdef inline intp windows_per_vector(intp lanes, intp step) noexcept nogil:
     return (LANES - lanes) // max(step, lanes) + 1
 
 
-cdef inline bint reduces_faster(intp taps, intp step) noexcept nogil:
+cdef inline bint reduces_faster(RuleId rule, intp taps, intp step) noexcept nogil:
     """Tell whether single-channel windows are folded faster one at a time, along the lanes."""
-    return taps >= LANES and taps // windows_per_vector(1, step) > taps // LANES + 4
+    if rule == SAMPLE or (taps < LANES and has_second(rule)):
+        return False
+    return taps // windows_per_vector(1, step) > taps // LANES + 4
 
 
 cdef void tabulate_picks(Fold* fold, intp lanes, Loop pixels) noexcept nogil:
@@ -126,8 +129,8 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
 
     fold.length = step.target_box.size[CHANNEL]
     fold.window = runs[WIDTH].span.count if runs[WIDTH].span.step * source.stride[WIDTH] == 1 else 0
-    cdef bint reduces = step.rule != SAMPLE and reduces_faster(
-        fold.window, runs[WIDTH].source_step if runs[WIDTH].count > 1 else <intp>LANES
+    cdef bint reduces = reduces_faster(
+        step.rule, fold.window, runs[WIDTH].source_step if runs[WIDTH].count > 1 else <intp>LANES
     )
     merge_loops(given, loops, &fold.length, not (reduces or step.tabled))
     if step.tabled:
@@ -150,6 +153,8 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
         fold.target_ahead = TARGET_AHEAD_BYTES // sizeof(lane_t)
         if fold.length < fold.target_ahead and fold.rows.count > 1:
             fold.target_ahead = round_up(fold.target_ahead, fold.rows.target_step)
+    fold.shares_cells = worker.job.schedule.overlaps
+    fold.array = source.data - source.behind * source.itemsize
     fold.scaling, fold.target_plane, fold.spare = step.scaling, target.plane, worker.spare
     if fold.rows.target_step == fold.length and not step.sparse:
         fold.room, fold.room_step = fold.rows.count * fold.length, fold.length
@@ -190,7 +195,8 @@ cdef void fold_axes(Worker* worker, const Pass* step, const Axis* axes, int dims
         return
     runs[dim] = before_runs()
     while next_run(&runs[dim], &axes[dim], &step.source_box, &step.target_box, dim):
-        fold_axes(worker, step, axes, dims, runs, dim + 1)
+        if runs[dim].span.count or not step.cleared:
+            fold_axes(worker, step, axes, dims, runs, dim + 1)
 
 
 cdef void fold_flat(RuleId rule, const lane_t* source, lane_t* target, intp length, Taps taps) noexcept nogil:

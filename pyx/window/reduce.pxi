@@ -14,12 +14,23 @@ cdef inline Vec moment_at(const Source* cell, bint squared) noexcept nogil:
     return nan_where(less(value, splat(0)), value * value) if squared else value
 
 
+cdef inline const Source* window_end(const Source* cell, const Fold* fold, Source* copy) noexcept nogil:
+    """Return the vector that ends with a window, or a copy of it where it would begin before the array."""
+    cdef intp last = fold.window - LANES
+    if likely(cell + last >= <const Source*>fold.array):
+        return cell + last
+    memset(copy, 0, LANES * sizeof(Source))
+    memcpy(copy - last, cell, fold.window * sizeof(Source))
+    return copy
+
+
 cdef inline Vec reduce_values(Rule* rule, const Source* source, const Fold* fold, bint squared) noexcept nogil:
-    """Fold stretches of `window` >= LANES adjacent cells into one vector, whose lanes remain to be combined."""
+    """Fold stretches of `window` adjacent cells into one vector, whose lanes remain to be combined."""
     cdef Vec start = splat(neutral(id_of(rule))), total = start, part, other
     cdef intp tap, at, end, last = fold.window - LANES
     cdef Flags unseen = less(splat(<lane_t>(LANES - 1 - (fold.window - 1) % LANES)), lane_ramp() + splat(1))
     cdef const Source* cell
+    cdef Source[LANES] copy
     for tap in range(fold.taps.count):
         cell, at = source + fold.taps.offsets[tap], 0
         while at + 3 * LANES < last:
@@ -32,7 +43,7 @@ cdef inline Vec reduce_values(Rule* rule, const Source* source, const Fold* fold
                 )
                 at += 4 * LANES
             total = combine_two(rule, total, part, other)
-        part = choose(unseen, moment_at(cell + last, squared), start)
+        part = choose(unseen, moment_at(window_end(cell, fold, &copy[0]), squared), start)
         while at < last:
             part = combine(rule, part, moment_at(cell + at, squared))
             at += LANES
@@ -71,19 +82,32 @@ cdef inline void reduce_window(Rule* rule, const Source* source, lane_t* target,
     put(rule, fold, target, result, 1)
 
 
+cdef inline Vec join_all(Rule* rule, const Vec* totals) noexcept nogil:
+    """Combine the lanes of each of LANES vectors."""
+    cdef Vec[LANES] joined
+    cdef int level, i
+    for i in range(LANES):
+        joined[i] = totals[i]
+    for level in range(1, 5):
+        for i in range(LANES >> level):
+            joined[i] = in_order(join_neighbours(rule, joined[2 * i], joined[2 * i + 1]))
+    return joined[0]
+
+
 cdef inline intp reduce_side_by_side(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
     """Do a vector of windows at a time, combining the lanes of all of them in one tree; return how many were done."""
     cdef Vec[LANES] totals
-    cdef intp row = 0, i
-    cdef int level
+    cdef intp row = 0, i, count
     if has_second(id_of(rule)) or LANE_BITS < 32 or fold.rows.target_step != 1:
         return 0
-    while row + LANES <= fold.rows.count:
-        for i in range(LANES):
+    while 4 * (fold.rows.count - row) > LANES:
+        count = min(fold.rows.count - row, <intp>LANES)
+        for i in range(count):
+            if fold.prefetches > 1:
+                prefetch(<const char*>(source + (row + i) * fold.rows.source_step) + PREFETCH_BYTES)
             totals[i] = reduce_values(rule, source + (row + i) * fold.rows.source_step, fold, False)
-        for level in range(1, 5):
-            for i in range(LANES >> level):
-                totals[i] = in_order(join_neighbours(rule, totals[2 * i], totals[2 * i + 1]))
-        put(rule, fold, target + row, Pair(totals[0], totals[0]), LANES)
-        row += LANES
+        for i in range(count, LANES):
+            totals[i] = splat(0)
+        put(rule, fold, target + row, Pair(join_all(rule, totals), totals[0]), count)
+        row += count
     return row

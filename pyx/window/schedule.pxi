@@ -116,12 +116,16 @@ cdef void choose_passes(Job* job) noexcept nogil:
     cdef const Axis* axis
     cdef double deep = most_taps(&job.axes[DEPTH]), tall = most_taps(&job.axes[HEIGHT])
     cdef int dim, vertical = 0, width = 0 if is_unpooled(&job.axes[WIDTH]) else 1 << WIDTH
+    for dim in range(DEPTH, CHANNEL):
+        axis = &job.axes[dim]
+        schedule.overlaps = schedule.overlaps or overlaps(&job.windows[dim])
+        schedule.gapped_dims |= (axis.kind == SPREADING and axis.kernel < axis.stride) << dim
     for dim in range(DEPTH, WIDTH):
         axis = &job.axes[dim]
         vertical |= (not is_unpooled(axis)) << dim
         if (
             not has_second(job.rule) and overlaps(axis) and axis.dilation == 1
-            and most_taps(axis) >= 6 + 4 * axis.stride
+            and most_taps(axis) >= 4 + 2 * axis.stride and axis.targets > 2
         ):
             schedule.scanned_dims |= 1 << dim
     if suits_columns(job):
@@ -167,6 +171,8 @@ cdef inline bint is_global(const Job* job) noexcept nogil:
 
 cdef intp pixels_per_group(const Job* job) noexcept nogil:
     cdef intp channels = job.axes[CHANNEL].sources, group = min(LANES * max(1, 16 // channels), <intp>64)
+    if job.axes[WIDTH].sources <= 16 * group:
+        group = LANES
     if has_second(job.rule) or job.schedule.skips or not is_global(job) or not 1 < channels <= 32 * LANES:
         return 0
     return group if job.axes[WIDTH].sources >= max(4 * group, <intp>MOST_TAPS * (channels >= LANES)) + 1 else 0

@@ -58,7 +58,7 @@ cdef bytearray tabulate_segments(Job* job):
                 slot = tap + span.skipped * gives_positions(job.rule)
                 table.picks = max(table.picks, slot + 1)
                 for lane in range(channels):
-                    orders[segment * room + slot * LANES + window * channels + lane] = <bits_t>(
+                    orders[segment * room + slot * LANES + window * channels + lane] = order_of(
                         (span.first + tap * span.step - row.first) * channels + lane - starts[segment]
                     )
     return memory

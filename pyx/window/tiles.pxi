@@ -31,6 +31,12 @@ cdef void fill_margins(const View* rows, const Box* box, intp before, intp lengt
             gap += pitch
 
 
+cdef void clear(const View* view, const Box* box) noexcept nogil:
+    cdef int plane
+    for plane in range(view.planes):
+        walk_from(clear_stretch, <lane_t*>view.data + plane * view.plane, 0, view.stride, box, NULL)
+
+
 cdef void run_pass(Worker* worker, Pass* step, int dims) noexcept nogil:
     cdef const Job* job = worker.job
     cdef Axis[DIMS] axes
@@ -54,6 +60,9 @@ cdef void run_pass(Worker* worker, Pass* step, int dims) noexcept nogil:
             and step.source_box.size[WIDTH] * step.source_box.size[CHANNEL] == job.segments.cells
             and step.source_box.size[CHANNEL] == job.axes[CHANNEL].sources
         )
+        step.cleared = dims & job.schedule.gapped_dims
+        if step.cleared:
+            clear(&step.target, &step.target_box)
         fold_axes(worker, step, job.axes, dims, runs, DEPTH)
 
 
@@ -157,7 +166,7 @@ cdef void pool_piece(Worker* worker, const Box* source, const Box* target, const
         return
     step.source = stage(worker, source) if schedule.stages else array_view(&job.source, job.source_stride, source)
     step.source_box, step.scaling, step.sparse = source[0], unscaled(), False
-    step.seeds, step.tabled = 0, False
+    step.seeds, step.tabled, step.cleared = 0, False, False
     step.rule = SUM if job.rule == SAMPLE else job.rule
     if schedule.group and source.size[WIDTH] > schedule.group:
         fold_groups(worker, &step)

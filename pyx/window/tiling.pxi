@@ -1,9 +1,10 @@
 # Sizing tiles, their pieces and their scratch.
 
 cdef enum:
-    SOFT_BYTES = 32768          # a tile's largest buffer, so that it stays near the core
+    SOFT_BYTES = 32768          # a tile's weight, so that its buffers stay near the core
     HARD_BYTES = 524288         # ... unless overlapping windows would then be folded again and again
     LONG_PIXEL_BYTES = 512      # shorter pixels are cut only as a last resort, since they would stream badly
+    LEAST_ROW = 512             # lanes: keeps a tall tile from staying a sliver
     SCANNED_ROW = 128 * LANES   # keeps the prefetches of a scan ahead of it
 
 
@@ -55,7 +56,7 @@ cdef double size_scratch(Job* job) noexcept nogil:
     schedule.masks_size = round_up(tile[WIDTH] * tile[CHANNEL], LANES) * (axis.kernel + 1) * schedule.columns
     # Tiles that need no scratch are still cut, to make tasks for the threads.
     return sizeof(lane_t) * max(
-        job.planes * max(work, sources * schedule.stages / 2, targets * finishes), sources / 8, targets / 4
+        job.planes * max(work / 4, sources * schedule.stages / 2, targets * finishes), sources / 8, targets / 4
     )
 
 
@@ -135,6 +136,8 @@ cdef intp least_tile(const Job* job, int dim) noexcept nogil:
         least = axis.stride + 4 * extent(axis) * (shared > 0)
     if dim == WIDTH and schedule.scanned_dims:
         least = max(least, SCANNED_ROW // channels)
+    elif dim == WIDTH and least_tile(job, DEPTH) * least_tile(job, HEIGHT) > 1:
+        least = max(least, LEAST_ROW // channels)
     return least
 
 

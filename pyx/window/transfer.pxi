@@ -9,10 +9,12 @@ ctypedef fused MaskElement:
     uint64_t
 
 
-cdef void walk(Transfer transfer, const void* operand, const intp* stride, const Box* box, lane_t* tile) noexcept nogil:
+cdef void walk_from(
+    Transfer transfer, const void* operand, intp origin, const intp* stride, const Box* box, lane_t* tile
+) noexcept nogil:
     """Call `transfer` on each stretch of a box that is adjacent in its array."""
     cdef Loop[DIMS] loops
-    cdef intp length, a, b, c, d, start, origin = offset_in(stride, box.start)
+    cdef intp length, a, b, c, d, start
     if volume(box) == 0:
         return
     loops_over(box, stride, scratch_view(tile, box, 0, 1, 0).stride, loops, &length)
@@ -23,6 +25,16 @@ cdef void walk(Transfer transfer, const void* operand, const intp* stride, const
                 for d in range(loops[0].count):
                     transfer(operand, start + d * loops[0].source_step, length, tile)
                     tile += length
+
+
+cdef inline void walk(
+    Transfer transfer, const void* operand, const intp* stride, const Box* box, lane_t* tile
+) noexcept nogil:
+    walk_from(transfer, operand, offset_in(stride, box.start), stride, box, tile)
+
+
+cdef void clear_stretch(const void* lanes, intp start, intp count, lane_t* _row) noexcept nogil:
+    memset(<lane_t*>lanes + start, 0, count * sizeof(lane_t))
 
 
 cdef void read_stretch(const void* array, intp start, intp count, lane_t* row) noexcept nogil:
