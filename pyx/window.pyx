@@ -27,10 +27,6 @@ include "window/schedule.pxi"
 include "window/scatter.pxi"
 include "window/gather.pxi"
 
-cdef double[8] TUNE
-def tune(int i, double v):
-    TUNE[i] = v
-
 cdef dict RULES = {
     "max": MAX, "min": MIN, "sum": SUM, "argmax": ARGMAX, "argmin": ARGMIN, "moments": MOMENTS, "sample": SAMPLE,
 }

@@ -54,7 +54,7 @@ cdef bint must_pack(const Job* job, const Grid* grid, Reach reach, bint by_lane)
     if by_lane or (grid.channel * groups == 1 and job.class_channels >= LANES) or job.class_channels < 3:
         return False
     return reach.taps * (job.class_channels - 1.5) > 1.5 * groups * cells_in(reach.area) * round_up(
-        job.class_channels, LANES
+        job.class_channels, min(<intp>LANES, 8)
     )
 
 

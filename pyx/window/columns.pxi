@@ -242,8 +242,8 @@ cdef void fold_sheets(
     if band.target_pitch == band.lanes < LANES and (sheets.count == 1 or sheets.target_step == windows * band.lanes):
         band.limit = target + sheets.count * windows * band.lanes - LANES
     while sheet < sheets.count:
-        # Small planes go together, but for the first and last, which may touch the ends of the arrays.
-        band.sheets.count = max(1, sheets.count - 1 - sheet) if sheet and tall == windows else 1
+        # Small planes go together, but for the first and the last few, which may touch the ends of the arrays.
+        band.sheets.count = max(1, sheets.count - LANES // (windows * band.lanes) - 1 - sheet) if sheet and tall == windows else 1
         for top from 0 <= top < windows by tall:
             row, band.windows = origin + top * band.stride, min(tall, windows - top)
             band.source = source + sheet * sheets.source_step + row * band.source_pitch

@@ -38,6 +38,7 @@ cdef struct Fold:
     intp source_advance, target_advance
     bint permutes
     intp room, room_step    # row r may scribble on room - r * room_step lanes, which later stores repair
+    intp stored             # lanes of each vector that count, where there is no room for more
     intp last_safe          # the last element from which every tap loads inside the array
     intp available          # elements from `source` to the end of its array
     char* spare             # scratch: a vector and an offset for each tap
@@ -181,15 +182,20 @@ cdef inline Pair pick_vector(
     return result
 
 
+cdef inline intp lanes_to_store(const Fold* fold, intp done, intp room) noexcept nogil:
+    return LANES if likely(done + LANES <= room) else min(fold.length - done, fold.stored)
+
+
 cdef inline void pick_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp room) noexcept nogil:
-    cdef intp done = 0, whole = min(fold.length, room - LANES + 1)
-    while done < whole:
+    cdef intp done = 0
+    cdef Pair result
+    while True:
         fetch_ahead(source, target + done, fold, 1)
-        put(rule, fold, target + done, pick_vector(rule, source, target + done, fold, &fold.taps), LANES)
+        result = pick_vector(rule, source, target + done, fold, &fold.taps)
+        put(rule, fold, target + done, result, lanes_to_store(fold, done, room))
         source, done = source + fold.source_advance, done + fold.target_advance
-    while done < fold.length:
-        put(rule, fold, target + done, pick_vector(rule, source, target + done, fold, &fold.taps), fold.length - done)
-        source, done = source + fold.source_advance, done + fold.target_advance
+        if done >= fold.length:
+            return
 
 
 cdef inline Vec fold_picks(Rule* rule, Vec columns, const bits_t* orders, intp picks) noexcept nogil:
@@ -232,8 +238,9 @@ cdef inline void table_row(Rule* rule, const Source* source, lane_t* target, con
         fetch_ahead(source + start[0], target + done, fold, 1)
         result = apply_rule(rule, source + start[0], &fold.taps, TABLED, NULL)
         result = fold_segment(rule, result, orders, &fold.segments)
-        put(rule, fold, target + done, result, LANES if done + LANES <= room else fold.length - done)
-        orders, start, done = orders + fold.segments.pitch, start + 1, done + fold.segments.advance
+        put(rule, fold, target + done, result, lanes_to_store(fold, done, room))
+        orders, start = orders + fold.segments.pitch, start + (fold.segments.pitch > 0)
+        source, done = source + fold.source_advance, done + fold.target_advance
         if done >= fold.length:
             return
 
@@ -244,14 +251,11 @@ cdef inline void repeat_row(
     """Fill a row with one window's result."""
     cdef Fold fold = given[0]
     cdef Pair result = pick_vector(rule, source, target, given, &given.taps)
-    cdef intp done = 0, whole = min(fold.length, room - LANES + 1)
+    cdef intp done
     if Rule is Sum:
         result.value, fold.scaling.kind = scaled(result.value, fold.scaling), UNSCALED
-    while done < whole:
-        put(rule, &fold, target + done, result, LANES)
-        done += fold.target_advance
-    if done < fold.length:
-        put(rule, &fold, target + done, result, fold.length - done)
+    for done from 0 <= done < fold.length by fold.target_advance:
+        put(rule, &fold, target + done, result, lanes_to_store(given, done, room))
 
 
 cdef inline void pick_near_end(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
@@ -263,5 +267,5 @@ cdef inline void pick_near_end(Rule* rule, const Source* source, lane_t* target,
         if source - <const Source*>fold.source > fold.last_safe:
             taps.offsets = copy_taps(fold, source - <const Source*>fold.source, sizeof(Source))
             cell = <const Source*>fold.spare
-        put(rule, fold, target + done, pick_vector(rule, cell, target + done, fold, &taps), fold.length - done)
+        put(rule, fold, target + done, pick_vector(rule, cell, target + done, fold, &taps), lanes_to_store(fold, done, 0))
         source += fold.source_advance

@@ -61,6 +61,15 @@ cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adj
     return True
 
 
+cdef inline void join_rows(Fold* fold, Loop rows) noexcept nogil:
+    """Make one row of rows that are a single vector each."""
+    cdef intp before_last = (rows.count - 1) * rows.target_step
+    if not fold.room_step:
+        fold.room = before_last + LANES if fold.room >= LANES else 0
+    fold.source_advance, fold.target_advance, fold.segments.pitch = rows.source_step, rows.target_step, 0
+    fold.stored, fold.length, fold.room_step = fold.length, before_last + fold.length, 0
+
+
 cdef inline intp list_taps(Worker* worker, const Pass* step, const Run* runs, intp group) noexcept nogil:
     """List a run's taps in row-major order, one for each `group` of cells along the width."""
     cdef Span depth = runs[DEPTH].span, height = runs[HEIGHT].span, width = runs[WIDTH].span
@@ -112,7 +121,7 @@ cdef void pick_safely(RuleId rule, const View* source, Fold* fold) noexcept nogi
 cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept nogil:
     """Fold the targets that one run on each spatial axis spans."""
     cdef Loop[CHANNEL] given
-    cdef Loop[DIMS] merged
+    cdef Loop[DIMS + 1] merged
     cdef Loop* loops = merged
     cdef Fold fold
     cdef const View* source = &step.source
@@ -132,36 +141,40 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
     cdef bint reduces = reduces_faster(
         step.rule, fold.window, runs[WIDTH].source_step if runs[WIDTH].count > 1 else <intp>LANES
     )
+    merged[DIMS] = Loop(1, 0, 0)
     merge_loops(given, loops, &fold.length, not (reduces or step.tabled))
     if step.tabled:
         fold.mode, fold.segments = TABLED, worker.job.segments
         fold.length *= step.target_box.size[WIDTH]
-        if loops[0].count < min(loops[1].count, 8):
-            loops[0], loops[1] = loops[1], loops[0]
+        fold.source_advance, fold.target_advance = 0, fold.segments.advance
     elif reduces:
         fold.mode, group = REDUCE, fold.window
     elif choose_mode(&fold, step, loops[0], fold.window):
         loops += 1
         group = 2 if fold.mode == PAIRS else 4 if fold.mode == QUADS else 1
 
+    if loops[0].count < min(loops[1].count, 4) and fold.length <= LANES:
+        loops[0], loops[1] = loops[1], loops[0]
+    fold.stored, fold.room, fold.room_step = LANES, fold.length, 0
+    if loops[0].target_step == fold.length and not step.sparse:
+        fold.room, fold.room_step = loops[0].count * fold.length, fold.length
+    elif fold.length == target.stride[HEIGHT] - target.slack:
+        fold.room += target.slack
+    if (fold.mode == PICK or fold.mode == TABLED) and fold.length <= fold.target_advance and loops[0].count > 1:
+        join_rows(&fold, loops[0])
+        loops += 1
     fold.rows, fold.sheets = loops[0], loops[1]
     fold.taps.count = list_taps(worker, step, runs, group)
     fold.taps.offsets, fold.taps.codes = worker.offsets, worker.codes
     fold.taps.positions = source.plane if source.planes > 1 else 0
     fold.prefetches, fold.target_ahead = source.streams, 0
-    if target.streams:
+    if target.streams > source.streams:
         fold.target_ahead = TARGET_AHEAD_BYTES // sizeof(lane_t)
         if fold.length < fold.target_ahead and fold.rows.count > 1:
             fold.target_ahead = round_up(fold.target_ahead, fold.rows.target_step)
     fold.shares_cells = worker.job.schedule.overlaps
     fold.array = source.data - source.behind * source.itemsize
     fold.scaling, fold.target_plane, fold.spare = step.scaling, target.plane, worker.spare
-    if fold.rows.target_step == fold.length and not step.sparse:
-        fold.room, fold.room_step = fold.rows.count * fold.length, fold.length
-    else:
-        fold.room, fold.room_step = fold.length + (
-            target.slack if fold.length == target.stride[HEIGHT] - target.slack else 0
-        ), 0
 
     for plane in range(1 if has_second(step.rule) else source.planes):
         for i in range(loops[3].count):

@@ -294,9 +294,10 @@ cdef int run_scatter(Scatter* scatter) except -1:
         if 2 * shared > scatter.band and not scatter.anywhere:
             scatter.band = min(2 * shared, axis.sources)
     else:
-        scatter.band = min(
-            axis.sources, round_up(max(1, BAND_BYTES // row_bytes, 4 * shared), axis.stride if searches else 1)
-        )
+        scatter.band = max(1, BAND_BYTES // row_bytes, 4 * shared)
+        if searches or axis.stride <= 16:
+            scatter.band = round_up(scatter.band, axis.stride)
+        scatter.band = min(scatter.band, axis.sources)
     scatter.bands = ceil_div(axis.sources, scatter.band)
     scatter.planes_per_task = max(1, BAND_BYTES // 4 // (row_bytes * axis.sources)) if scatter.bands == 1 else 1
     if searches and scatter.bands == 1:
