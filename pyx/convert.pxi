@@ -9,6 +9,10 @@ from libc.string cimport memcpy, memset
 from pooling._runtime cimport *
 from vector cimport *
 
+cdef enum:
+    # Work is counted in vectors of at most 32 bytes: wider ones mostly wait for memory.
+    WORK_LANES = LANES >> VECTOR_BYTES // 64
+
 ctypedef fused Element:
     uint8_t
     int8_t

@@ -322,7 +322,7 @@ def pool(
     job.per_pool, job.per_cell, job.p_sample, job.h_sample = (
         view(per_pool), view(per_cell), view(p_sample), view(h_sample)
     )
-    cdef double work = 12.0 * job.z.size / LANES
+    cdef double work = 12.0 * job.z.size / WORK_LANES
     if has_squares(&job):
         run(pool_squares, &job, job.per_pool.size // (job.pools[2] * channels), work, 0)
     else:

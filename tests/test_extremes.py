@@ -18,7 +18,7 @@ from operators import OPTIONS, backward, first, forward, sample_input
 from support import LAYOUTS, assert_close, from_layout, guarded, to_layout
 
 import pooling
-from pooling import _plan
+from pooling import _plan, _windows
 
 SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")  # AddressSanitizer then caps allocations itself
 CAN_CAP = sys.platform == "linux" and not SANITIZED
@@ -233,6 +233,7 @@ def test_a_million_calls_leak_nothing():
                     backward(name, first(forward(name, sample_input())), sample_input())
         assert _plan.forward_plan.cache_info().currsize <= _plan.CACHED_PLANS
         _plan.forward_plan.cache_clear()
+        _windows.forget_recent_plans()
         gc.collect()
 
     churn(calls // 10)

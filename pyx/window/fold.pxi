@@ -140,7 +140,7 @@ cdef inline void fold_long_row(Rule* rule, const Source* source, lane_t* target,
     """Fold many taps over a row of at least STRIP vectors, sweeping the row once for each few taps."""
     cdef intp at, first = 0, end, singles = ceil_div(fold.length, LANES) % STRIP * LANES
     # Short rows are fetched a sweep ahead, and long ones further along.
-    cdef intp ahead = PREFETCH_BYTES // sizeof(Source) if fold.prefetches else 0
+    cdef intp ahead = PREFETCH_BYTES // 2 // sizeof(Source) if fold.prefetches else 0
     if ahead and fold.taps.count > STREAMS + 2 and fold.length <= 2 * ahead:
         ahead = max(ahead, STREAMS * (fold.taps.offsets[1] - fold.taps.offsets[0]))
     while first < fold.taps.count:

@@ -2,8 +2,8 @@
 
 
 cdef inline bint gather_plane(
-    const lane_t* gradient, const int64_t* indices, lane_t* result, uint8_t* claims, uint8_t claim, intp pixels,
-    intp channels, intp cells,
+    const lane_t* gradient, const int64_t* indices, lane_t* result, char* claimed, intp pixels, intp channels,
+    intp cells,
 ) noexcept nogil:
     cdef intp pixel, channel, at, cell
     cdef bint in_range = True
@@ -11,20 +11,17 @@ cdef inline bint gather_plane(
         for channel in range(channels - 1, -1, -1):
             at = pixel * channels + channel
             cell = <intp>(<uint64_t>indices[at] * channels + channel)
-            if likely(<uint64_t>indices[at] < <uint64_t>cells and claims[cell] != claim):
-                prefetch(<const char*>(gradient + cell) - 2 * PREFETCH_BYTES)
-                result[at], claims[cell] = gradient[cell], claim
+            if likely(<uint64_t>indices[at] < <uint64_t>cells and not claimed[cell]):
+                result[at], claimed[cell] = gradient[cell], True
             else:
                 result[at], in_range = 0, in_range and -1 <= indices[at] < cells
     return in_range
 
 
-cdef void gather_planes(void* given, intp first, intp last, char* scratch) noexcept nogil:
+cdef void gather_planes(void* given, intp first, intp last, char* claimed) noexcept nogil:
     cdef Scatter* scatter = <Scatter*>given
     cdef intp plane, channels = scatter.job.axes[CHANNEL].sources
     cdef intp size = scatter.job.source_stride[OUTER], count = scatter.job.target_stride[OUTER]
-    cdef uint8_t* claims = <uint8_t*>scratch
-    cdef uint8_t claim
     cdef const int64_t* indices
     cdef const lane_t* gradient
     cdef lane_t* result
@@ -33,11 +30,9 @@ cdef void gather_planes(void* given, intp first, intp last, char* scratch) noexc
         indices = <const int64_t*>scatter.indices.data + plane * count
         gradient = <const lane_t*>scatter.values.data + plane * size
         result = <lane_t*>scatter.target.data + plane * count
-        claim = (last - 1 - plane) % 255 + 1
-        if claim == 1:
-            memset(claims, 0, size)
+        memset(claimed, 0, size)
         if not (
-            gather_plane(gradient, indices, result, claims, claim, count, 1, size) if channels == 1
-            else gather_plane(gradient, indices, result, claims, claim, count // channels, channels, size // channels)
+            gather_plane(gradient, indices, result, claimed, count, 1, size) if channels == 1
+            else gather_plane(gradient, indices, result, claimed, count // channels, channels, size // channels)
         ):
             scatter.status = BAD_INDEX

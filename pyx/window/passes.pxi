@@ -17,11 +17,14 @@ cdef inline intp windows_per_vector(intp lanes, intp step) noexcept nogil:
     return (LANES - lanes) // max(step, lanes) + 1
 
 
-cdef inline bint reduces_faster(RuleId rule, intp taps, intp step) noexcept nogil:
+cdef inline bint reduces_faster(RuleId rule, intp taps, Run run) noexcept nogil:
     """Tell whether single-channel windows are folded faster one at a time, along the lanes."""
+    cdef intp together = windows_per_vector(1, run.source_step) if run.count > 1 else 1
     if rule == SAMPLE or (taps < LANES and has_second(rule)):
         return False
-    return taps // windows_per_vector(1, step) > taps // LANES + 4
+    # Many windows share the steps that combine the lanes.
+    cdef bint side_by_side = run.count >= LANES and LANE_BITS >= 32 and not has_second(rule)
+    return taps > together * (taps // LANES + (2 if side_by_side else 4))
 
 
 cdef void tabulate_picks(Fold* fold, intp lanes, Loop pixels) noexcept nogil:
@@ -138,9 +141,7 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
 
     fold.length = step.target_box.size[CHANNEL]
     fold.window = runs[WIDTH].span.count if runs[WIDTH].span.step * source.stride[WIDTH] == 1 else 0
-    cdef bint reduces = reduces_faster(
-        step.rule, fold.window, runs[WIDTH].source_step if runs[WIDTH].count > 1 else <intp>LANES
-    )
+    cdef bint reduces = reduces_faster(step.rule, fold.window, runs[WIDTH])
     merged[DIMS] = Loop(1, 0, 0)
     merge_loops(given, loops, &fold.length, not (reduces or step.tabled))
     if step.tabled:

@@ -14,6 +14,11 @@ cdef inline Vec moment_at(const Source* cell, bint squared) noexcept nogil:
     return nan_where(less(value, splat(0)), value * value) if squared else value
 
 
+cdef inline Flags unseen_lanes(const Fold* fold) noexcept nogil:
+    """Return those lanes of a window's last vector that no earlier vector of it holds."""
+    return at_most(splat(<lane_t>(LANES - 1 - (fold.window - 1) % LANES)), lane_ramp())
+
+
 cdef inline const Source* window_end(const Source* cell, const Fold* fold, Source* copy) noexcept nogil:
     """Return the vector that ends with a window, or a copy of it where it would begin before the array."""
     cdef intp last = fold.window - LANES
@@ -28,7 +33,7 @@ cdef inline Vec reduce_values(Rule* rule, const Source* source, const Fold* fold
     """Fold stretches of `window` adjacent cells into one vector, whose lanes remain to be combined."""
     cdef Vec start = splat(neutral(id_of(rule))), total = start, part, other
     cdef intp tap, at, end, last = fold.window - LANES
-    cdef Flags unseen = less(splat(<lane_t>(LANES - 1 - (fold.window - 1) % LANES)), lane_ramp() + splat(1))
+    cdef Flags unseen = unseen_lanes(fold)
     cdef const Source* cell
     cdef Source[LANES] copy
     for tap in range(fold.taps.count):
@@ -94,20 +99,50 @@ cdef inline Vec join_all(Rule* rule, const Vec* totals) noexcept nogil:
     return joined[0]
 
 
+cdef inline Vec reduce_short_windows(Rule* rule, const Source* source, const Fold* fold, intp count) noexcept nogil:
+    """Go through LANES windows of one tap together, so that the loop's cost is shared; spare lanes repeat the last."""
+    cdef Vec[LANES] totals
+    cdef Flags unseen = unseen_lanes(fold)
+    cdef intp i, at, last = fold.window - LANES, step = fold.rows.source_step
+    cdef const Source* cell = source + last
+    for i in range(LANES):
+        totals[i] = choose(unseen, load_source(cell), splat(neutral(id_of(rule))))
+        cell += step if i + 1 < count else 0
+    for at from 0 <= at < last by LANES:
+        cell = source + at
+        for i in range(LANES):
+            totals[i] = combine(rule, totals[i], load_source(cell))
+            cell += step if i + 1 < count else 0
+    return join_all(rule, totals)
+
+
+cdef inline Vec reduce_long_windows(Rule* rule, const Source* source, const Fold* fold, intp count) noexcept nogil:
+    cdef Vec[LANES] totals
+    cdef intp i
+    for i in range(count):
+        totals[i] = reduce_values(rule, source + i * fold.rows.source_step, fold, False)
+    for i in range(count, LANES):
+        totals[i] = splat(0)
+    return join_all(rule, totals)
+
+
 cdef inline intp reduce_side_by_side(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
     """Do a vector of windows at a time, combining the lanes of all of them in one tree; return how many were done."""
-    cdef Vec[LANES] totals
-    cdef intp row = 0, i, count
+    cdef intp row = 0, count
+    cdef bint is_short = fold.taps.count == 1 and fold.window <= 4 * LANES
+    cdef Vec result
     if has_second(id_of(rule)) or LANE_BITS < 32 or fold.rows.target_step != 1:
         return 0
     while 4 * (fold.rows.count - row) > LANES:
         count = min(fold.rows.count - row, <intp>LANES)
-        for i in range(count):
-            if fold.prefetches > 1:
-                prefetch(<const char*>(source + (row + i) * fold.rows.source_step) + PREFETCH_BYTES)
-            totals[i] = reduce_values(rule, source + (row + i) * fold.rows.source_step, fold, False)
-        for i in range(count, LANES):
-            totals[i] = splat(0)
-        put(rule, fold, target + row, Pair(join_all(rule, totals), totals[0]), count)
-        row += count
+        if fold.prefetches > 1:
+            prefetch_vectors(<const char*>source + PREFETCH_BYTES, min(fold.window, <intp>(4 * LANES)))
+        if not is_short or source + fold.window - LANES < <const Source*>fold.array:
+            result = reduce_long_windows(rule, source, fold, count)
+        elif count == LANES:
+            result = reduce_short_windows(rule, source, fold, LANES)
+        else:
+            result = reduce_short_windows(rule, source, fold, count)
+        put(rule, fold, target + row, Pair(result, result), count)
+        source, row = source + count * fold.rows.source_step, row + count
     return row

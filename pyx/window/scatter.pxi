@@ -54,16 +54,15 @@ cdef inline intp scatter_cleared(
     """Scatter from `at` on, and return the first value that falls outside the cleared cells, or `count`."""
     cdef const char* uncleared = <char*>(band.cells + band.cleared * band.channels) + done * band.pace
     cdef intp i
-    while at + 8 <= count:
+    while at + 4 <= count:
         if band.pace:
             prefetch(<const char*>(values + at) + PREFETCH_BYTES)
             prefetch(<const char*>(indices + at) + PREFETCH_BYTES)
             prefetch(uncleared + at * band.pace)
-            prefetch(uncleared + (at + 4) * band.pace)
-        for i in range(8):
+        for i in range(4):
             if not scatter_one(band, values[at + i], indices[at + i], 0 if planar else at + i, overwrites):
                 return at + i
-        at += 8
+        at += 4
     while at < count and scatter_one(band, values[at], indices[at], 0 if planar else at, overwrites):
         at += 1
     return at
@@ -278,7 +277,7 @@ cdef int run_scatter(Scatter* scatter) except -1:
     cdef Worker measured
     cdef int threads
     cdef bint searches = scatter.indices.data == NULL
-    cdef double work = 2.0 * scatter.target.size / LANES + 3.0 * scatter.values.size + searches * job.schedule.work
+    cdef double work = 2.0 * scatter.target.size / WORK_LANES + 3.0 * scatter.values.size + searches * job.schedule.work
     scatter.dim = DEPTH
     while scatter.dim < WIDTH and job.axes[scatter.dim].sources == 1 == job.axes[scatter.dim].targets:
         scatter.dim += 1

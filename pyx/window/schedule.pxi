@@ -217,7 +217,8 @@ cdef void estimate_work(Job* job) noexcept nogil:
         taps += product
     for dim in range(DIMS):
         sources *= min(<double>job.axes[dim].sources, <double>job.axes[dim].targets * most_taps(&job.axes[dim]))
-    schedule.work = (sources * (1 + 3 * schedule.stages) + volume(&everything) * (2 + taps * job.planes / 2)) / LANES
+    schedule.work = sources * (1 + 3 * schedule.stages) + volume(&everything) * (2 + taps * job.planes / 2)
+    schedule.work /= WORK_LANES
     schedule.tiles = count_tiles(&everything, schedule.tile)
     schedule.slices = 1
     if schedule.levels > 1 and schedule.tiles < SLICES and schedule.work > 2e4 * schedule.tiles:

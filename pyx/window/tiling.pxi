@@ -134,6 +134,8 @@ cdef intp least_tile(const Job* job, int dim) noexcept nogil:
             least = max(least, 8 * shared // axis.stride)
     elif axis.kind == SPREADING and redoes and axis.stride <= MOST_PHASES:
         least = axis.stride + 4 * extent(axis) * (shared > 0)
+    elif axis.targets > axis.sources and not schedule.pass_dims[0] >> dim & 1:
+        least = min(axis.targets // axis.sources, <intp>16)
     if dim == WIDTH and schedule.scanned_dims:
         least = max(least, SCANNED_ROW // channels)
     elif dim == WIDTH and least_tile(job, DEPTH) * least_tile(job, HEIGHT) > 1:
