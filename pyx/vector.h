@@ -237,7 +237,8 @@ PRIMITIVE Vec permute(Vec v, Bits order) { return __builtin_shuffle(v, order); }
 
 /* A permutation from a table of order_of(lane), where -1 stands for a lane of `others`. */
 #define PERMUTES_CHEAPLY (VECTOR_BYTES >= 32 && LANE_BITS >= 32)
-#define order_of(lane) (VECTOR_BYTES == 32 && LANE_BITS == 64 ? (lane) * (bits_t)0x200000002 + (bits_t)0x100000000 : (lane))
+#define IN_TWO_WORDS(lane) ((lane) * (bits_t)0x200000002 + (bits_t)0x100000000)
+#define order_of(lane) (VECTOR_BYTES == 32 && LANE_BITS == 64 ? IN_TWO_WORDS(lane) : (lane))
 #ifdef AVX512
 PRIMITIVE Vec permute_or(Vec v, Bits order, Vec others) { return _mm512_permutex2var_ps(v, (__m512i)order, others); }
 #elif defined(AVX2)

@@ -19,9 +19,9 @@ cdef extern from "vector.h" nogil:
         IS_FLOAT32
         VECTOR_BYTES
         BLOCK_LANES
-        PERMUTES_CHEAPLY
         MANTISSA_BITS
         EXPONENT_BIAS
+    const bint PERMUTES_CHEAPLY
     const lane_t HIGHEST
     const lane_t LOWEST
 

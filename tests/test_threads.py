@@ -14,7 +14,7 @@ import threadpoolctl
 from support import LAYOUTS, to_layout
 
 import pooling
-from pooling import _config, _runtime
+from pooling import _config, _kernels, _runtime
 
 needs_openmp = pytest.mark.skipif(not _runtime.OPENMP, reason="built without OpenMP")
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")
@@ -175,8 +175,9 @@ print(y.min())
     assert run_python(program) == "1.0\n"
 
 
-def test_the_instruction_set_can_be_forced():
-    assert "instruction set: baseline" in run_python("import pooling; pooling.show_config()", POOLING_ISA="baseline")
+@pytest.mark.parametrize("name", _kernels.AVAILABLE)
+def test_the_instruction_set_can_be_forced(name):
+    assert f"instruction set: {name}" in run_python("import pooling; pooling.show_config()", POOLING_ISA=name)
 
 
 def test_importing_loads_no_optional_library():

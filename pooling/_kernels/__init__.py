@@ -19,5 +19,6 @@ if instruction_set not in AVAILABLE:
 @cache
 def load(kernel: str, lane: str) -> Any:
     """Return the module of `kernel` that computes in the type named `lane`."""
+    # Only float32 is built for AVX-512, to keep the build short.
     built = "avx2" if instruction_set == "avx512" and lane != "float32" else instruction_set
     return import_module(f"{__name__}.{kernel}_{built}_{lane}")

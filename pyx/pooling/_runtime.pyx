@@ -51,7 +51,6 @@ INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[:1 + has_avx2() + (has_avx2() 
 cdef enum:
     CACHE_LINE = 64
     # Work is counted in vector operations, each roughly a third of a nanosecond.
-    WORK_WORTH_UNLOCKING = 3000
     WORK_PER_THREAD = 12000
     WORK_WORTH_WAKING = 400000
     MILDEST_PENALTY = 2
@@ -178,7 +177,7 @@ cdef double run_threaded(Tasks tasks, void* job, intp count, int threads, char* 
 
 
 cdef int run(Tasks tasks, void* job, intp count, double work, intp scratch_bytes) except -1:
-    """Do all tasks of a job, each thread with its own aligned scratch; only the briefest keep the GIL."""
+    """Do all tasks of a job without the GIL, each thread with its own aligned scratch."""
     global calls_in_flight, last_call_end
     if count <= 0:
         return 0
@@ -192,14 +191,11 @@ cdef int run(Tasks tasks, void* job, intp count, double work, intp scratch_bytes
     cdef char* scratch = memory + -<size_t>memory % CACHE_LINE
     cdef double seconds_lost = 0
     calls_in_flight += 1
-    if threads > 1:
-        with nogil:
-            seconds_lost = run_threaded(tasks, job, count, threads, scratch, pitch)
-    elif work >= WORK_WORTH_UNLOCKING:
-        with nogil:
+    with nogil:
+        if threads == 1:
             tasks(job, 0, count, scratch + CACHE_LINE)
-    else:
-        tasks(job, 0, count, scratch + CACHE_LINE)
+        else:
+            seconds_lost = run_threaded(tasks, job, count, threads, scratch, pitch)
     calls_in_flight -= 1
     PyMem_RawFree(memory)
     if threads > 1:

@@ -192,7 +192,7 @@ cdef void fold_band_by(RuleId rule, Square* square, const Columns* band) noexcep
         fold_band(<Max*>NULL, square, band)
     elif rule == MIN:
         fold_band(<Min*>NULL, square, band)
-    elif LANE_BITS > 8:
+    elif SUMS:
         fold_band(<Sum*>NULL, square, band)
 
 
@@ -231,6 +231,7 @@ cdef void fold_sheets(
     cdef intp sheet = 0, top, row, windows = step.target_box.size[dim], rows = step.source_box.size[dim]
     cdef intp origin = step.target_box.start[dim] * band.stride - axes[dim].before - step.source_box.start[dim]
     cdef intp tall = ceil_div(windows, max(1, windows // band_height(&axes[dim], band.source_pitch)))
+    cdef intp last_few = sheets.count - 1 - LANES // (windows * band.lanes)
     # Short rows are fetched a band ahead, long ones a few columns ahead.
     band.source_ahead, band.target_ahead = (band.size - 1) * band.tap_step + 8 * LANES, 8 * LANES
     if band.source_pitch * <intp>sizeof(lane_t) <= SHORT_ROW_BYTES:
@@ -243,7 +244,7 @@ cdef void fold_sheets(
         band.limit = target + sheets.count * windows * band.lanes - LANES
     while sheet < sheets.count:
         # Small planes go together, but for the first and the last few, which may touch the ends of the arrays.
-        band.sheets.count = max(1, sheets.count - LANES // (windows * band.lanes) - 1 - sheet) if sheet and tall == windows else 1
+        band.sheets.count = max(1, last_few - sheet) if sheet and tall == windows else 1
         for top from 0 <= top < windows by tall:
             row, band.windows = origin + top * band.stride, min(tall, windows - top)
             band.source = source + sheet * sheets.source_step + row * band.source_pitch

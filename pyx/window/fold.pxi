@@ -29,12 +29,12 @@ cdef struct Fold:
     Scaling scaling
     intp target_plane       # from the values to the second plane, and from that to the draws
     intp window             # REDUCE: adjacent cells under each tap
-    const char* array       # ... and the first byte that may be loaded
+    const char* array       # REDUCE: the first byte that may be loaded
     int prefetches          # 1 if the source outgrows a core's own cache, 2 if also the shared one
     bint shares_cells       # windows overlap
     intp target_ahead       # how far ahead to fetch the target, or 0
     Segments segments       # TABLED
-    # PICK, and for `room` also TABLED:
+    # PICK and TABLED:
     intp source_advance, target_advance
     bint permutes
     intp room, room_step    # row r may scribble on room - r * room_step lanes, which later stores repair
@@ -229,7 +229,9 @@ cdef inline Pair fold_segment(Rule* rule, Pair columns, const bits_t* orders, co
     return result
 
 
-cdef inline void table_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp room) noexcept nogil:
+cdef inline void table_row(
+    Rule* rule, const Source* source, lane_t* target, const Fold* fold, intp room
+) noexcept nogil:
     cdef const bits_t* orders = fold.segments.orders
     cdef const intp* start = fold.segments.starts
     cdef intp done = 0
@@ -260,6 +262,7 @@ cdef inline void repeat_row(
 
 cdef inline void pick_near_end(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
     cdef Taps taps = fold.taps
+    cdef Pair result
     cdef const Source* cell
     cdef intp done
     for done from 0 <= done < fold.length by fold.target_advance:
@@ -267,5 +270,6 @@ cdef inline void pick_near_end(Rule* rule, const Source* source, lane_t* target,
         if source - <const Source*>fold.source > fold.last_safe:
             taps.offsets = copy_taps(fold, source - <const Source*>fold.source, sizeof(Source))
             cell = <const Source*>fold.spare
-        put(rule, fold, target + done, pick_vector(rule, cell, target + done, fold, &taps), lanes_to_store(fold, done, 0))
+        result = pick_vector(rule, cell, target + done, fold, &taps)
+        put(rule, fold, target + done, result, lanes_to_store(fold, done, 0))
         source += fold.source_advance

@@ -1,5 +1,14 @@
 # One loop nest for each rule, source type, mode and common tap count, and the choice among them.
 
+# What this lane type is asked to do. Each must be the whole condition of its `if`: only then does the C compiler
+# drop the other kernels before it inlines them, which takes most of a build.
+cdef extern from * nogil:
+    const bint SUMS "(LANE_BITS > 8)"
+    const bint LOCATES "(LANE_BITS > 16)"
+    const bint WEIGHS "LANE_IS_FLOAT"
+    const bint WIDENS_ALL "IS_FLOAT32"
+    const bint WIDENS_BYTES "(LANE_BITS == 16)"
+
 
 cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode mode, int unrolled) noexcept nogil:
     """Fold every row. Callers pass constants, and each call is compiled to a loop of its own."""
@@ -41,8 +50,7 @@ cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode
 # Conditions on constants leave out the loops that would seldom run, to keep the build short.
 
 cdef void dense_kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
-    cdef bint plain = not has_second(id_of(rule)), native = Source is Native
-    if fold.taps.count == 1 and plain and native:
+    if Rule in Plain and Source is Native and fold.taps.count == 1:
         sweep(rule, origin, fold, DENSE, 1)
     elif fold.taps.count == 2:
         sweep(rule, origin, fold, DENSE, 2)
@@ -50,63 +58,61 @@ cdef void dense_kernel(Rule* rule, const Source* origin, const Fold* fold) noexc
         sweep(rule, origin, fold, DENSE, 3)
     elif fold.taps.count == 4:
         sweep(rule, origin, fold, DENSE, 4)
-    elif fold.taps.count == 5 and plain and native:
+    elif Rule in Plain and Source is Native and fold.taps.count == 5:
         sweep(rule, origin, fold, DENSE, 5)
-    elif fold.taps.count == 6 and plain and native and LANE_IS_FLOAT:
+    elif Rule in Plain and Source is Native and fold.taps.count == 6 and LANE_IS_FLOAT:
         sweep(rule, origin, fold, DENSE, 6)
-    elif fold.taps.count == 7 and plain and native and LANE_IS_FLOAT:
+    elif Rule in Plain and Source is Native and fold.taps.count == 7 and LANE_IS_FLOAT:
         sweep(rule, origin, fold, DENSE, 7)
-    elif fold.taps.count == 9 and native:
+    elif Source is Native and fold.taps.count == 9:
         sweep(rule, origin, fold, DENSE, 9)
-    elif plain and fold.taps.count and fold.length > (STRIP - 1) * LANES:
+    elif Rule in Plain and fold.taps.count and fold.length > (STRIP - 1) * LANES:
         sweep(rule, origin, fold, LONG, 0)
     else:
         sweep(rule, origin, fold, DENSE, 0)
 
 
 cdef void strided_kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
-    cdef bint plain = not has_second(id_of(rule)), native = Source is Native
-    if fold.mode == PAIRS and plain:
-        if fold.taps.count == 1 and native:
+    if Rule in Plain and fold.mode == PAIRS:
+        if Source is Native and fold.taps.count == 1:
             sweep(rule, origin, fold, PAIRS, 1)
         elif fold.taps.count == 2:
             sweep(rule, origin, fold, PAIRS, 2)
-        elif fold.taps.count == 3 and native and LANE_IS_FLOAT:
+        elif Source is Native and fold.taps.count == 3 and LANE_IS_FLOAT:
             sweep(rule, origin, fold, PAIRS, 3)
         elif fold.taps.count == 4:
             sweep(rule, origin, fold, PAIRS, 4)
         else:
             sweep(rule, origin, fold, PAIRS, 0)
-    elif fold.mode == QUADS and plain:
+    elif Rule in Plain and fold.mode == QUADS:
         sweep(rule, origin, fold, QUADS, 0)
-    elif fold.mode == REDUCE and Rule is not Sample:
-        if fold.taps.count == 1 and plain and native:
+    elif Rule is not Sample and fold.mode == REDUCE:
+        if Rule in Plain and Source is Native and fold.taps.count == 1:
             sweep(rule, origin, fold, REDUCE, 1)
         else:
             sweep(rule, origin, fold, REDUCE, 0)
-    elif fold.taps.count == 2 and not plain:
+    elif Rule not in Plain and fold.taps.count == 2:
         sweep(rule, origin, fold, EVEN, 2)
-    elif fold.taps.count == 3 and native:
+    elif Source is Native and fold.taps.count == 3:
         sweep(rule, origin, fold, EVEN, 3)
-    elif fold.taps.count == 4 and not plain:
+    elif Rule not in Plain and fold.taps.count == 4:
         sweep(rule, origin, fold, EVEN, 4)
     else:
         sweep(rule, origin, fold, EVEN, 0)
 
 
 cdef void picking_kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
-    cdef bint native = Source is Native
     if fold.mode == NEAR_END:
         sweep(rule, origin, fold, NEAR_END, 0)
     elif Rule is Sum and fold.source_advance == 0 and fold.permutes:
         sweep(rule, origin, fold, REPEAT, 0)
-    elif fold.taps.count == 1 and Rule is Sum and native:
+    elif Rule is Sum and Source is Native and fold.taps.count == 1:
         sweep(rule, origin, fold, PICK, 1)
-    elif fold.taps.count == 2 and native:
+    elif Source is Native and fold.taps.count == 2:
         sweep(rule, origin, fold, PICK, 2)
-    elif fold.taps.count == 3 and native:
+    elif Source is Native and fold.taps.count == 3:
         sweep(rule, origin, fold, PICK, 3)
-    elif fold.taps.count == 4 and not has_second(id_of(rule)):
+    elif Rule in Plain and fold.taps.count == 4:
         sweep(rule, origin, fold, PICK, 4)
     else:
         sweep(rule, origin, fold, PICK, 0)
@@ -120,16 +126,15 @@ cdef inline void sweep_table(Rule* rule, const Native* origin, const Fold* given
 
 cdef void tabled_kernel(Rule* rule, const Native* origin, const Fold* fold) noexcept nogil:
     cdef intp taps = fold.taps.count, picks = fold.segments.picks
-    cdef bint plain = not has_second(id_of(rule))
-    if taps == 1 and picks == 1 and Rule is Sum:
+    if Rule is Sum and taps == 1 and picks == 1:
         sweep_table(rule, origin, fold, 1, 1)
-    elif taps == 1 and picks == 2 and Rule is Sum:
+    elif Rule is Sum and taps == 1 and picks == 2:
         sweep_table(rule, origin, fold, 1, 2)
     elif taps == 2 and picks == 2:
         sweep_table(rule, origin, fold, 2, 2)
     elif taps == 3 and picks == 3:
         sweep_table(rule, origin, fold, 3, 3)
-    elif taps == 1 and plain:
+    elif Rule in Plain and taps == 1:
         sweep_table(rule, origin, fold, 1, 0)
     else:
         sweep_table(rule, origin, fold, 0, 0)
@@ -138,8 +143,9 @@ cdef void tabled_kernel(Rule* rule, const Native* origin, const Fold* fold) noex
 cdef inline void kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
     if fold.mode == DENSE:
         dense_kernel(rule, origin, fold)
-    elif fold.mode == TABLED and PERMUTES_CHEAPLY and Source is Native and Rule is not Sample:
-        tabled_kernel(rule, <const Native*>origin, fold)
+    elif Source is Native and Rule is not Sample and fold.mode == TABLED:
+        if PERMUTES_CHEAPLY:
+            tabled_kernel(rule, <const Native*>origin, fold)
     elif fold.mode == PICK or fold.mode == NEAR_END:
         picking_kernel(rule, origin, fold)
     else:
@@ -147,40 +153,46 @@ cdef inline void kernel(Rule* rule, const Source* origin, const Fold* fold) noex
 
 
 cdef inline bint widens_on_load(Type type) noexcept nogil:
-    if IS_FLOAT32:
+    if WIDENS_ALL:
         return type == FLOAT16 or type == BFLOAT16 or type == UINT8 or type == UINT16 or type == INT16
-    return LANE_BITS == 16 and type == UINT8
+    return WIDENS_BYTES and type == UINT8
 
 
 cdef inline void fold_source(Rule* rule, Type type, const Fold* fold) noexcept nogil:
     if not widens_on_load(type):
         kernel(rule, <const Native*>fold.source, fold)
-    elif type == UINT8:
+    elif WIDENS_ALL:
+        if type == UINT8:
+            kernel(rule, <const uint8_t*>fold.source, fold)
+        elif type == UINT16:
+            kernel(rule, <const uint16_t*>fold.source, fold)
+        elif type == INT16:
+            kernel(rule, <const int16_t*>fold.source, fold)
+        elif type == FLOAT16:
+            kernel(rule, <const Float16*>fold.source, fold)
+        else:
+            kernel(rule, <const BFloat16*>fold.source, fold)
+    elif WIDENS_BYTES:
         kernel(rule, <const uint8_t*>fold.source, fold)
-    elif type == UINT16:
-        kernel(rule, <const uint16_t*>fold.source, fold)
-    elif type == INT16:
-        kernel(rule, <const int16_t*>fold.source, fold)
-    elif type == FLOAT16:
-        kernel(rule, <const Float16*>fold.source, fold)
-    else:
-        kernel(rule, <const BFloat16*>fold.source, fold)
 
 
 cdef void run_fold(RuleId rule, Type type, const Fold* fold) noexcept nogil:
-    """Call the kernel for a rule and a source type. Rules that a lane type never meets are not compiled."""
+    """Call the kernel for a rule and a source type."""
     cdef const Native* origin = <const Native*>fold.source
     if rule == MAX:
         fold_source(<Max*>NULL, type, fold)
     elif rule == MIN:
         fold_source(<Min*>NULL, type, fold)
-    elif rule == SUM and LANE_BITS > 8:
-        fold_source(<Sum*>NULL, type, fold)
-    elif rule == ARGMAX and LANE_BITS > 16:
-        kernel(<ArgMax*>NULL, origin, fold)
-    elif rule == ARGMIN and LANE_BITS > 16:
-        kernel(<ArgMin*>NULL, origin, fold)
-    elif rule == MOMENTS and LANE_IS_FLOAT:
-        kernel(<Moments*>NULL, origin, fold)
-    elif rule == SAMPLE and LANE_IS_FLOAT:
-        kernel(<Sample*>NULL, origin, fold)
+    if SUMS:
+        if rule == SUM:
+            fold_source(<Sum*>NULL, type, fold)
+    if LOCATES:
+        if rule == ARGMAX:
+            kernel(<ArgMax*>NULL, origin, fold)
+        elif rule == ARGMIN:
+            kernel(<ArgMin*>NULL, origin, fold)
+    if WEIGHS:
+        if rule == MOMENTS:
+            kernel(<Moments*>NULL, origin, fold)
+        elif rule == SAMPLE:
+            kernel(<Sample*>NULL, origin, fold)

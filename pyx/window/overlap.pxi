@@ -104,16 +104,19 @@ cdef inline void scan_source(
     cdef Type type = step.source.type
     if strip.lanes < LANES or not widens_on_load(type):
         scan_kernel(rule, <const Native*>step.source.data, step, axis, dim, strip)
-    elif type == UINT8:
+    elif WIDENS_ALL:
+        if type == UINT8:
+            scan_kernel(rule, <const uint8_t*>step.source.data, step, axis, dim, strip)
+        elif type == UINT16:
+            scan_kernel(rule, <const uint16_t*>step.source.data, step, axis, dim, strip)
+        elif type == INT16:
+            scan_kernel(rule, <const int16_t*>step.source.data, step, axis, dim, strip)
+        elif type == FLOAT16:
+            scan_kernel(rule, <const Float16*>step.source.data, step, axis, dim, strip)
+        else:
+            scan_kernel(rule, <const BFloat16*>step.source.data, step, axis, dim, strip)
+    elif WIDENS_BYTES:
         scan_kernel(rule, <const uint8_t*>step.source.data, step, axis, dim, strip)
-    elif type == UINT16:
-        scan_kernel(rule, <const uint16_t*>step.source.data, step, axis, dim, strip)
-    elif type == INT16:
-        scan_kernel(rule, <const int16_t*>step.source.data, step, axis, dim, strip)
-    elif type == FLOAT16:
-        scan_kernel(rule, <const Float16*>step.source.data, step, axis, dim, strip)
-    else:
-        scan_kernel(rule, <const BFloat16*>step.source.data, step, axis, dim, strip)
 
 
 cdef void scan_columns(const Pass* step, const Axis* axis, int dim, Strip* strip, int columns) noexcept nogil:
@@ -124,7 +127,7 @@ cdef void scan_columns(const Pass* step, const Axis* axis, int dim, Strip* strip
         scan_source(<Max*>NULL, step, axis, dim, strip)
     elif step.rule == MIN:
         scan_source(<Min*>NULL, step, axis, dim, strip)
-    elif LANE_BITS > 8:
+    elif SUMS:
         scan_source(<Sum*>NULL, step, axis, dim, strip)
 
 

@@ -64,13 +64,32 @@ cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adj
     return True
 
 
-cdef inline void join_rows(Fold* fold, Loop rows) noexcept nogil:
-    """Make one row of rows that are a single vector each."""
+cdef inline bint choose_rows(Fold* fold, const Pass* step, Loop* loops) noexcept nogil:
+    """Order the loops and set the room for whole stores; return whether rows of one vector were joined into one."""
+    if loops[0].count < min(loops[1].count, 4) and fold.length <= LANES:
+        loops[0], loops[1] = loops[1], loops[0]
+    cdef Loop rows = loops[0]
     cdef intp before_last = (rows.count - 1) * rows.target_step
+    fold.stored, fold.room, fold.room_step = LANES, fold.length, 0
+    if rows.target_step == fold.length and not step.sparse:
+        fold.room, fold.room_step = rows.count * fold.length, fold.length
+    elif fold.length == step.target.stride[HEIGHT] - step.target.slack:
+        fold.room += step.target.slack
+    if not ((fold.mode == PICK or fold.mode == TABLED) and fold.length <= fold.target_advance and rows.count > 1):
+        return False
     if not fold.room_step:
         fold.room = before_last + LANES if fold.room >= LANES else 0
     fold.source_advance, fold.target_advance, fold.segments.pitch = rows.source_step, rows.target_step, 0
     fold.stored, fold.length, fold.room_step = fold.length, before_last + fold.length, 0
+    return True
+
+
+cdef inline void choose_prefetches(Fold* fold, const Pass* step, bint shares_cells) noexcept nogil:
+    fold.prefetches, fold.shares_cells, fold.target_ahead = step.source.streams, shares_cells, 0
+    if step.target.streams > step.source.streams:
+        fold.target_ahead = TARGET_AHEAD_BYTES // sizeof(lane_t)
+        if fold.length < fold.target_ahead and fold.rows.count > 1:
+            fold.target_ahead = round_up(fold.target_ahead, fold.rows.target_step)
 
 
 cdef inline intp list_taps(Worker* worker, const Pass* step, const Run* runs, intp group) noexcept nogil:
@@ -154,26 +173,12 @@ cdef void fold_runs(Worker* worker, const Pass* step, const Run* runs) noexcept 
         loops += 1
         group = 2 if fold.mode == PAIRS else 4 if fold.mode == QUADS else 1
 
-    if loops[0].count < min(loops[1].count, 4) and fold.length <= LANES:
-        loops[0], loops[1] = loops[1], loops[0]
-    fold.stored, fold.room, fold.room_step = LANES, fold.length, 0
-    if loops[0].target_step == fold.length and not step.sparse:
-        fold.room, fold.room_step = loops[0].count * fold.length, fold.length
-    elif fold.length == target.stride[HEIGHT] - target.slack:
-        fold.room += target.slack
-    if (fold.mode == PICK or fold.mode == TABLED) and fold.length <= fold.target_advance and loops[0].count > 1:
-        join_rows(&fold, loops[0])
-        loops += 1
+    loops += choose_rows(&fold, step, loops)
     fold.rows, fold.sheets = loops[0], loops[1]
     fold.taps.count = list_taps(worker, step, runs, group)
     fold.taps.offsets, fold.taps.codes = worker.offsets, worker.codes
     fold.taps.positions = source.plane if source.planes > 1 else 0
-    fold.prefetches, fold.target_ahead = source.streams, 0
-    if target.streams > source.streams:
-        fold.target_ahead = TARGET_AHEAD_BYTES // sizeof(lane_t)
-        if fold.length < fold.target_ahead and fold.rows.count > 1:
-            fold.target_ahead = round_up(fold.target_ahead, fold.rows.target_step)
-    fold.shares_cells = worker.job.schedule.overlaps
+    choose_prefetches(&fold, step, worker.job.schedule.overlaps)
     fold.array = source.data - source.behind * source.itemsize
     fold.scaling, fold.target_plane, fold.spare = step.scaling, target.plane, worker.spare
 

@@ -27,6 +27,11 @@ ctypedef fused Rule:
     Moments
     Sample
 
+ctypedef fused Plain:   # the rules with one plane
+    Max
+    Min
+    Sum
+
 cdef struct Native:
     lane_t value
 cdef struct Float16:

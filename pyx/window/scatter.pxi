@@ -14,7 +14,6 @@ cdef struct Scatter:
     bint anywhere       # an index may lie outside its window
     bint overwrites     # the last value wins, where otherwise they add up
     bint abreast        # tasks hold several small planes of one channel
-    intp pace
     int dim             # the axis that is cut into bands
     intp row_cells
     intp band, bands, planes_per_task
@@ -49,7 +48,8 @@ cdef inline bint scatter_one(Band band, lane_t value, int64_t index, intp channe
 
 
 cdef inline intp scatter_cleared(
-    Band band, const lane_t* values, const int64_t* indices, intp at, intp count, intp done, bint planar, bint overwrites
+    Band band, const lane_t* values, const int64_t* indices, intp at, intp count, intp done, bint planar,
+    bint overwrites,
 ) noexcept nogil:
     """Scatter from `at` on, and return the first value that falls outside the cleared cells, or `count`."""
     cdef const char* uncleared = <char*>(band.cells + band.cleared * band.channels) + done * band.pace
@@ -118,7 +118,8 @@ cdef inline void scatter_abreast(
         for plane in range(planes):
             band.cells = first + plane * band.count
             if not scatter_one(band, values[plane * count + at], indices[plane * count + at], 0, overwrites):
-                scatter.status = scatter.status if indices[plane * count + at] == -1 else BAD_INDEX
+                if indices[plane * count + at] != -1:
+                    scatter.status = BAD_INDEX
 
 
 cdef void scatter_small_planes(Scatter* scatter, Band band, const Box* windows, lane_t* converted) noexcept nogil:
@@ -248,8 +249,12 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
     cdef Worker worker
     cdef Band band
     cdef Box windows
+    cdef intp target_bytes = scatter.target.size * sizeof(lane_t)
+    band.pace = 0
     if scatter.indices.data == NULL:
         lay_out(&worker, job, scratch)
+    elif target_bytes + scatter.values.size * (sizeof(lane_t) + sizeof(int64_t)) > SHARED_CACHE_BYTES:
+        band.pace = max(1, target_bytes // scatter.values.size)
     for number in range(first, last):
         first_row = number % scatter.bands * scatter.band
         rows = min(scatter.band, job.axes[scatter.dim].sources - first_row)
@@ -261,7 +266,6 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
         )
         band.cells = <lane_t*>scatter.target.data + start if native else <lane_t*>(buffer + buffer_bytes(scatter))
         band.first, band.count, band.channels = first_row * row // channels, rows * row // channels, channels
-        band.pace = scatter.pace
         if scatter.abreast:
             scatter_small_planes(scatter, band, &windows, <lane_t*>buffer)
         elif scatter.indices.data != NULL:
@@ -290,8 +294,8 @@ cdef int run_scatter(Scatter* scatter) except -1:
         # Values arrive in the same order however the plane is cut, so here the thread count may decide.
         threads = threads_for(work)
         scatter.band = ceil_div(axis.sources, 1 if planes >= 4 * threads or planes % threads == 0 else threads)
-        if 2 * shared > scatter.band and not scatter.anywhere:
-            scatter.band = min(2 * shared, axis.sources)
+        if not scatter.anywhere:
+            scatter.band = min(max(scatter.band, 2 * shared), axis.sources)
     else:
         scatter.band = max(1, BAND_BYTES // row_bytes, 4 * shared)
         if searches or axis.stride <= 16:
@@ -307,9 +311,6 @@ cdef int run_scatter(Scatter* scatter) except -1:
     )
     if scatter.abreast:
         scatter.planes_per_task = min(planes, round_up(max(1, BAND_BYTES // 4 // largest), ABREAST))
-    scatter.pace = 0
-    if not searches and scatter.target.size * sizeof(lane_t) + 12 * scatter.values.size > SHARED_CACHE_BYTES:
-        scatter.pace = max(1, scatter.target.size * <intp>sizeof(lane_t) // scatter.values.size)
     scatter.search_bytes = lay_out(&measured, job, NULL) if searches else 0
     return run(
         scatter_bands, scatter, ceil_div(planes, scatter.planes_per_task) * scatter.bands, work,

@@ -63,7 +63,7 @@ cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept
     if job.schedule.tabled and not job.schedule.scanned_dims:
         if widens(job):
             return not vertical or (vertical_taps * taps <= 6 and height.targets < 6 * height.sources)
-        return vertical_taps <= 5 or axis.sources * channels <= LANES and vertical_taps <= MOST_TAPS
+        return vertical_taps <= (MOST_TAPS if axis.sources * channels <= LANES else 5)
     if job.schedule.doubles or job.schedule.scanned_dims or (vertical and widens(job) and channels < LANES):
         return False
     if vertical and vertical_taps * taps > MOST_UNROLLED and channels < STRIP * LANES:

@@ -1,6 +1,6 @@
-# Short rows of narrow pixels, by a table that is made with the plan. A segment is as many adjacent windows as one vector
-# of the source holds. That vector is folded down the windows once, and then permuted for each tap along the width.
-# Edges, uneven bins and the phases of a backward pass are all just other entries.
+# Short rows of narrow pixels, by a table that is made with the plan. A segment is as many adjacent windows as one
+# vector of the source holds. That vector is folded down the windows once, and then permuted for each tap along the
+# width. Edges, uneven bins and the phases of a backward pass are all just other entries.
 
 cdef enum:
     MOST_ORDERS = 16384 // VECTOR_BYTES     # keeps a table in the first-level cache, and quick to make

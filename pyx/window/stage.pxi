@@ -160,22 +160,6 @@ cdef void stage_gradient(Worker* worker, const Box* box, lane_t* gradient, intp 
         weigh_lp_gradient(gradient, pooled, gradient + plane, volume(box), job.p)
 
 
-cdef inline intp staged_width(const Job* job, intp cells) noexcept nogil:
-    """Round rows up to whole ones where that adds little, since they are then read in one stretch."""
-    cdef intp whole = job.axes[WIDTH].sources
-    return whole if (whole - cells) * job.axes[CHANNEL].sources <= LANES else cells
-
-
-cdef View stage(Worker* worker, const Box* wanted) noexcept nogil:
-    cdef Box box = wanted[0]
-    box.size[WIDTH] = staged_width(worker.job, wanted.size[WIDTH])
-    if box.size[WIDTH] > wanted.size[WIDTH]:
-        box.start[WIDTH] = 0
-    cdef View result = stage_box(worker, &box)
-    result.data += (wanted.start[WIDTH] - box.start[WIDTH]) * result.stride[WIDTH] * sizeof(lane_t)
-    return result
-
-
 cdef View stage_box(Worker* worker, const Box* box) noexcept nogil:
     """Return the planes that the passes fold, for a box of the source."""
     cdef const Job* job = worker.job
@@ -213,4 +197,20 @@ cdef View stage_box(Worker* worker, const Box* box) noexcept nogil:
         flip_sign_bits(values, count)
     elif LANE_BITS == 64 and job.formula == WIDE_MEAN:
         split_halves(values, values + plane, count, job.source.type != UINT64)
+    return result
+
+
+cdef inline intp staged_width(const Job* job, intp cells) noexcept nogil:
+    """Round rows up to whole ones where that adds little, since they are then read in one stretch."""
+    cdef intp whole = job.axes[WIDTH].sources
+    return whole if (whole - cells) * job.axes[CHANNEL].sources <= LANES else cells
+
+
+cdef View stage(Worker* worker, const Box* wanted) noexcept nogil:
+    cdef Box box = wanted[0]
+    box.size[WIDTH] = staged_width(worker.job, wanted.size[WIDTH])
+    if box.size[WIDTH] > wanted.size[WIDTH]:
+        box.start[WIDTH] = 0
+    cdef View result = stage_box(worker, &box)
+    result.data += (wanted.start[WIDTH] - box.start[WIDTH]) * result.stride[WIDTH] * sizeof(lane_t)
     return result

@@ -32,9 +32,11 @@ cdef void fill_margins(const View* rows, const Box* box, intp before, intp lengt
 
 
 cdef void clear(const View* view, const Box* box) noexcept nogil:
+    cdef lane_t* lanes
     cdef int plane
     for plane in range(view.planes):
-        walk_from(clear_stretch, <lane_t*>view.data + plane * view.plane, 0, view.stride, box, NULL)
+        lanes = <lane_t*>view.data + plane * view.plane
+        walk_from(clear_stretch, lanes, 0, view.stride, box, lanes)
 
 
 cdef void run_pass(Worker* worker, Pass* step, int dims) noexcept nogil:
