@@ -21,7 +21,7 @@ cdef extern from "vector.h" nogil:
         BLOCK_LANES
         MANTISSA_BITS
         EXPONENT_BIAS
-    const bint PERMUTES_CHEAPLY
+        PERMUTES_CHEAPLY
     const lane_t HIGHEST
     const lane_t LOWEST
 

@@ -26,7 +26,8 @@ def forget_recent_plans():
 
 cdef int slot_for(Key* key, reduction, tuple windows, layout, cnp.ndarray x, other_type, int flags) noexcept:
     """Fill in a key, and return its place, or -1 if it cannot describe the call."""
-    cdef size_t mixed = 0, i
+    cdef size_t mixed = 0, word
+    cdef Py_ssize_t i
     if x is None or x.ndim > KEY_DIMS or len(windows) > KEY_WINDOWS:
         return -1
     memset(key, 0, sizeof(Key))
@@ -36,8 +37,8 @@ cdef int slot_for(Key* key, reduction, tuple windows, layout, cnp.ndarray x, oth
         key.shape[i], key.strides[i] = x.shape[i], x.strides[i]
     key.others[:] = [<PyObject*>reduction, <PyObject*>layout, <PyObject*>x.descr, <PyObject*>other_type]
     key.flags = flags * 8 + x.ndim
-    for i in range(sizeof(Key) // sizeof(size_t)):
-        mixed = (mixed << 5) - mixed + (<size_t*>key)[i]
+    for word in range(sizeof(Key) // sizeof(size_t)):
+        mixed = (mixed << 5) - mixed + (<size_t*>key)[word]
     return <int>(mixed * 0x9E3779B97F4A7C15ULL >> 64 - RECENT_BITS)
 
 

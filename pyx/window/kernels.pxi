@@ -1,13 +1,14 @@
 # One loop nest for each rule, source type, mode and common tap count, and the choice among them.
 
-# What this lane type is asked to do. Each must be the whole condition of its `if`: only then does the C compiler
-# drop the other kernels before it inlines them, which takes most of a build.
+# What this lane type is asked to do. Each must be an enum, and the whole condition of its `if`: only then does the C
+# compiler drop the other kernels before it inlines them, which takes much of a build.
 cdef extern from * nogil:
-    const bint SUMS "(LANE_BITS > 8)"
-    const bint LOCATES "(LANE_BITS > 16)"
-    const bint WEIGHS "LANE_IS_FLOAT"
-    const bint WIDENS_ALL "IS_FLOAT32"
-    const bint WIDENS_BYTES "(LANE_BITS == 16)"
+    enum:
+        SUMS "(LANE_BITS > 8)"
+        LOCATES "(LANE_BITS > 16)"
+        WEIGHS "LANE_IS_FLOAT"
+        WIDENS_ALL "IS_FLOAT32"
+        WIDENS_BYTES "(LANE_BITS == 16)"
 
 
 cdef inline void sweep(Rule* rule, const Source* origin, const Fold* given, Mode mode, int unrolled) noexcept nogil:

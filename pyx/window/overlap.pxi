@@ -178,15 +178,13 @@ cdef intp double_window(
     Most taps point at windows a third to a fifth as long, which are made here in the same way.
     """
     cdef intp[MOST_SEEDS] inner
-    cdef Taps taps
     cdef bint exact = rule == SUM
-    cdef intp tap, parts = parts_of(cells, exact) if cells > 5 else 0, part = 0
+    cdef intp tap, taps, parts = parts_of(cells, exact) if cells > 5 else 0, part = 0
     cdef lane_t* shorter = worker.doubling + level % 2 * worker.job.schedule.doubling_size
     if parts:
         part = cells // parts if exact else ceil_div(cells, parts)
-        taps.count = double_window(worker, rule, rows, length, part, step, level + 1, inner)
-        taps.offsets, taps.positions = &inner[0], 0
-        fold_flat(rule, rows, shorter, length - (part - 1) * step, taps)
+        taps = double_window(worker, rule, rows, length, part, step, level + 1, inner)
+        fold_flat(rule, rows, shorter, length - (part - 1) * step, inner, taps, 0)
     for tap in range(parts):
         offsets[tap] = shorter - rows + min(tap * part, cells - part) * step
     for tap in range(parts * part, cells):

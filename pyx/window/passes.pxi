@@ -218,11 +218,15 @@ cdef void fold_axes(Worker* worker, const Pass* step, const Axis* axes, int dims
             fold_axes(worker, step, axes, dims, runs, dim + 1)
 
 
-cdef void fold_flat(RuleId rule, const lane_t* source, lane_t* target, intp length, Taps taps) noexcept nogil:
-    """Fold whole vectors of scratch; `target` may be the first tap."""
+cdef void fold_flat(
+    RuleId rule, const lane_t* source, lane_t* target, intp length, const intp* offsets, intp taps, intp plane
+) noexcept nogil:
+    """Fold whole vectors of scratch; `target` may be the first tap. With positions, there are two taps."""
+    cdef lane_t[2] codes = [0, 0]
     cdef Fold fold
     fold.source, fold.target, fold.length = <const char*>source, target, round_up(length, LANES)
     fold.rows = fold.sheets = Loop(1, 0, 0)
     fold.prefetches = fold.target_ahead = 0
-    fold.mode, fold.taps, fold.scaling, fold.target_plane = DENSE, taps, unscaled(), taps.positions
+    fold.taps.count, fold.taps.offsets, fold.taps.codes, fold.taps.positions = taps, offsets, &codes[0], plane
+    fold.mode, fold.scaling, fold.target_plane = DENSE, unscaled(), plane
     run_fold(rule, lane_type(), &fold)

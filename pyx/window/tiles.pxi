@@ -190,14 +190,11 @@ cdef void pool_piece(Worker* worker, const Box* source, const Box* target, const
 
 cdef void merge_results(const Job* job, lane_t* result, const lane_t* other, intp count) noexcept nogil:
     cdef intp[2] offsets = [0, other - result]
-    cdef lane_t[2] codes = [0, 0]
     cdef intp plane = job.schedule.result_size
     cdef RuleId rule = merging_rule(job.rule)
-    cdef Taps taps
     cdef int number
-    taps.count, taps.offsets, taps.codes, taps.positions = 2, &offsets[0], &codes[0], plane
     for number in range(1 if has_second(rule) else job.planes):
-        fold_flat(rule, result + number * plane, result + number * plane, count, taps)
+        fold_flat(rule, result + number * plane, result + number * plane, count, offsets, 2, plane)
 
 
 cdef inline int dim_to_split(const Job* job, const Box* source) noexcept nogil:
