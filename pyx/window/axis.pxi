@@ -34,8 +34,8 @@ cdef struct Run:
     intp phase
 
 cdef enum:
-    # Up to this stride, a spreading axis is walked phase by phase. Above, unless its windows far outnumber its phases,
-    # it is walked in stretches that read the same windows.
+    # A spreading axis is walked phase by phase if its windows outnumber its phases: above this stride, by far.
+    # Otherwise it is walked in stretches that read the same windows.
     MOST_PHASES = 8
 
 
@@ -121,8 +121,10 @@ cdef inline Span span_at(const Axis* axis, intp target) noexcept nogil:
 cdef inline intp phases(const Axis* axis) noexcept nogil:
     if axis.kind != SPREADING:
         return 1
-    cdef bint many_windows = 4 * axis.stride <= min(axis.sources, <intp>1024)
-    return axis.stride if axis.stride <= MOST_PHASES or many_windows or axis.dilation > 1 else 1
+    cdef bint many_windows = (
+        axis.stride < axis.sources if axis.stride <= MOST_PHASES else 4 * axis.stride <= min(axis.sources, <intp>1024)
+    )
+    return axis.stride if many_windows or axis.dilation > 1 else 1
 
 
 cdef inline Run before_runs() noexcept nogil:

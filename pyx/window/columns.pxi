@@ -5,6 +5,8 @@
 cdef enum:
     WIDEST_SQUARE = 5
     SHORT_ROW_BYTES = 1024
+    WAY_BYTES = 4096        # addresses this far apart share a set of the first-level cache
+    FEWEST_WAYS = 8
 
 # The windows that are served this way; for others the columns were no faster than two passes.
 cdef struct Three:
@@ -198,8 +200,14 @@ cdef void fold_band_by(RuleId rule, Square* square, const Columns* band) noexcep
 
 cdef intp band_height(const Axis* height, intp pitch) noexcept nogil:
     """Return the windows in a band: rows whose pitch is a large power of two crowd into few cache sets."""
-    cdef intp crowding = min(pitch & -pitch, 4096 // <intp>sizeof(lane_t)) * sizeof(lane_t) // 64
+    cdef intp crowding = min(pitch & -pitch, WAY_BYTES // <intp>sizeof(lane_t)) * sizeof(lane_t) // 64
     return max(2 * (height.kernel - height.stride), min(8 * height.kernel, 128 // max(crowding, 1)) // height.stride)
+
+
+cdef inline bint shares_sets(const Columns* band, const lane_t* source, const lane_t* target) noexcept nogil:
+    """Tell whether all rows of both arrays meet in one cache set: large arrays tend to start alike within a page."""
+    cdef size_t apart = <size_t>target - <size_t>(source + band.tap_step)
+    return (band.source_pitch | band.target_pitch) * sizeof(lane_t) % WAY_BYTES == 0 and (apart + 256) % WAY_BYTES <= 512
 
 
 cdef void list_columns(Worker* worker, Columns* band, intp first, intp source_length, intp length) noexcept nogil:
@@ -232,6 +240,8 @@ cdef void fold_sheets(
     cdef intp origin = step.target_box.start[dim] * band.stride - axes[dim].before - step.source_box.start[dim]
     cdef intp tall = ceil_div(windows, max(1, windows // band_height(&axes[dim], band.source_pitch)))
     cdef intp last_few = sheets.count - 1 - LANES // (windows * band.lanes)
+    if band.size == 3 and band.stride == 1 and shares_sets(band, source, target):
+        tall = min(tall, (FEWEST_WAYS - 2) // 2)
     # Short rows are fetched a band ahead, long ones a few columns ahead.
     band.source_ahead, band.target_ahead = (band.size - 1) * band.tap_step + 8 * LANES, 8 * LANES
     if band.source_pitch * <intp>sizeof(lane_t) <= SHORT_ROW_BYTES:
@@ -295,7 +305,7 @@ cdef void fold_columns(Worker* worker, const Pass* step) noexcept nogil:
     cdef Columns band
     cdef bint across = (
         channels >= 4 * LANES and step.source_box.size[HEIGHT] >= width.kernel
-        and source.stride[HEIGHT] * sizeof(lane_t) % 4096 != 0
+        and source.stride[HEIGHT] * sizeof(lane_t) % WAY_BYTES != 0
     )
     cdef int dim = WIDTH if across else HEIGHT
     cdef const lane_t* cells

@@ -32,7 +32,9 @@ cdef struct Fold:
     const char* array       # REDUCE: the first byte that may be loaded
     int prefetches          # 1 if the source outgrows a core's own cache, 2 if also the shared one
     bint shares_cells       # windows overlap
-    intp target_ahead       # how far ahead to fetch the target, or 0
+    intp source_ahead       # how many bytes ahead to fetch the source
+    intp target_ahead       # how far from a result to fetch the target, or 0
+    size_t index_origin     # if not 0, a result's index goes to index_place(result) plus this
     Segments segments       # TABLED
     # PICK and TABLED:
     intp source_advance, target_advance
@@ -84,15 +86,23 @@ cdef inline void fold_vector(
     put(rule, fold, target, apply_rule(rule, cell, &fold.taps, mode, target + 2 * fold.target_plane), LANES)
 
 
-cdef inline void fetch_ahead(const Source* source, const lane_t* target, const Fold* fold, intp vectors) noexcept nogil:
+cdef inline size_t index_place(const lane_t* result) noexcept nogil:
+    return <size_t>result * (sizeof(int64_t) // sizeof(lane_t))
+
+
+cdef inline void fetch_ahead(
+    Rule* rule, const Source* source, const lane_t* target, const Fold* fold, intp vectors
+) noexcept nogil:
     cdef intp tap, count = fold.taps.count
     if fold.target_ahead:
         prefetch(target + fold.target_ahead)
+        if gives_positions(id_of(rule)) and fold.index_origin:
+            prefetch_vectors(<char*>(fold.index_origin + index_place(target)), sizeof(int64_t) // sizeof(lane_t))
     if fold.prefetches > 1:
         # Overlapping windows mostly read what earlier ones have read, so their last and middle taps will do.
         for tap in range(count):
             if count <= 4 or tap >= count - 2 or 0 <= tap - (count - 1) // 2 <= 1 or not fold.shares_cells:
-                prefetch_vectors(<const char*>(source + fold.taps.offsets[tap]) + PREFETCH_BYTES, vectors)
+                prefetch_vectors(<const char*>(source + fold.taps.offsets[tap]) + fold.source_ahead, vectors)
 
 
 cdef inline void fold_row(Rule* rule, const Source* source, lane_t* target, const Fold* fold, Mode mode) noexcept nogil:
@@ -100,9 +110,9 @@ cdef inline void fold_row(Rule* rule, const Source* source, lane_t* target, cons
     cdef intp stride = 1 if mode == DENSE else 4 if mode == QUADS else 2
     cdef intp at, last = fold.length - LANES
     for at from 0 <= at < last by LANES:
-        fetch_ahead(source + at * stride, target + at, fold, stride)
+        fetch_ahead(rule, source + at * stride, target + at, fold, stride)
         fold_vector(rule, source + at * stride, target + at, fold, mode)
-    fetch_ahead(source + last * stride, target + last, fold, stride)
+    fetch_ahead(rule, source + last * stride, target + last, fold, stride)
     fold_vector(rule, source + last * stride, target + last, fold, mode)
 
 
@@ -190,7 +200,7 @@ cdef inline void pick_row(Rule* rule, const Source* source, lane_t* target, cons
     cdef intp done = 0
     cdef Pair result
     while True:
-        fetch_ahead(source, target + done, fold, 1)
+        fetch_ahead(rule, source, target + done, fold, 1)
         result = pick_vector(rule, source, target + done, fold, &fold.taps)
         put(rule, fold, target + done, result, lanes_to_store(fold, done, room))
         source, done = source + fold.source_advance, done + fold.target_advance
@@ -237,7 +247,7 @@ cdef inline void table_row(
     cdef intp done = 0
     cdef Pair result
     while True:
-        fetch_ahead(source + start[0], target + done, fold, 1)
+        fetch_ahead(rule, source + start[0], target + done, fold, 1)
         result = apply_rule(rule, source + start[0], &fold.taps, TABLED, NULL)
         result = fold_segment(rule, result, orders, &fold.segments)
         put(rule, fold, target + done, result, lanes_to_store(fold, done, room))

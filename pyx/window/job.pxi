@@ -107,6 +107,8 @@ cdef struct View:
     intp available      # elements that may be loaded from `data` on
     intp behind         # ... and before it
     int streams         # as Fold.prefetches
+    intp destination    # if not 0, lanes from a result in scratch to its place in the target
+    size_t index_origin  # as in Fold
     intp slack          # lanes after each row that may be overwritten
 
 cdef enum:
@@ -177,6 +179,7 @@ cdef inline View array_view(const Array* array, const intp* stride, const Box* b
     result.data, result.type, result.itemsize = array.data + start * array.itemsize, array.type, array.itemsize
     memcpy(result.stride, stride, sizeof(result.stride))
     result.planes, result.plane, result.available, result.slack = 1, 0, array.size - start, 0
+    result.destination = result.index_origin = 0
     result.behind, result.streams = start, (size > OWN_CACHE_BYTES) + (size > SHARED_CACHE_BYTES)
     return result
 
@@ -192,6 +195,7 @@ cdef inline View scratch_view(lane_t* data, const Box* box, intp pitch, int plan
     result.stride[DEPTH] = result.stride[HEIGHT] * box.size[HEIGHT]
     result.stride[OUTER] = result.stride[DEPTH] * box.size[DEPTH]
     result.planes, result.plane, result.available = planes, plane, <intp>1 << 40
+    result.destination = result.index_origin = 0
     result.behind, result.streams = LANES, False  # the list of taps comes first in scratch
     result.slack = result.stride[HEIGHT] - row
     return result

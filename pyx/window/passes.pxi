@@ -85,7 +85,12 @@ cdef inline bint choose_rows(Fold* fold, const Pass* step, Loop* loops) noexcept
 
 
 cdef inline void choose_prefetches(Fold* fold, const Pass* step, bint shares_cells) noexcept nogil:
-    fold.prefetches, fold.shares_cells, fold.target_ahead = step.source.streams, shares_cells, 0
+    cdef intp itemsize = step.source.itemsize, row_bytes = fold.rows.source_step * itemsize
+    fold.prefetches, fold.shares_cells, fold.source_ahead = step.source.streams, shares_cells, PREFETCH_BYTES
+    fold.target_ahead, fold.index_origin = step.target.destination, step.target.index_origin
+    if fold.prefetches > 1 and fold.mode == DENSE and fold.length * itemsize < PREFETCH_BYTES and row_bytes:
+        # The same tap of a later window, since a fixed distance could land on cells that are read already, or never.
+        fold.source_ahead = round_up(PREFETCH_BYTES, row_bytes)
     if step.target.streams > step.source.streams:
         fold.target_ahead = TARGET_AHEAD_BYTES // sizeof(lane_t)
         if fold.length < fold.target_ahead and fold.rows.count > 1:

@@ -52,17 +52,22 @@ cdef inline bint widens(const Job* job) noexcept nogil:
     return job.schedule.stuffs or (job.axes[WIDTH].targets > job.axes[WIDTH].sources and not job.schedule.margins)
 
 
+cdef inline double rows_reached(const Job* job) noexcept nogil:
+    cdef const Axis* axes = &job.axes[0]
+    return <double>axes[DEPTH].targets * axes[HEIGHT].targets / (axes[DEPTH].sources * axes[HEIGHT].sources)
+
+
 cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept nogil:
     """Tell whether one pass over whole windows beats folding the rows of a window first."""
     cdef const Axis* axis = &job.axes[WIDTH]
-    cdef const Axis* height = &job.axes[HEIGHT]
     cdef intp channels = job.axes[CHANNEL].sources, taps = most_taps(axis)
     cdef double per_tap = loads_per_tap(axis, channels, not has_second(job.rule))
     cdef double direct = vertical_taps * taps * per_tap
     cdef double separate = (vertical_taps + 1.5) * ceil_div(axis.sources * channels, LANES) + taps * per_tap + 2
     if job.schedule.tabled and not job.schedule.scanned_dims:
         if widens(job):
-            return not vertical or (vertical_taps * taps <= 6 and height.targets < 6 * height.sources)
+            # One pass permutes a row again for each row that it reaches, which only the widest vectors afford.
+            return not vertical or (VECTOR_BYTES == 64 and vertical_taps * taps <= 6 and rows_reached(job) < 6)
         return vertical_taps <= (MOST_TAPS if axis.sources * channels <= LANES else 5)
     if job.schedule.doubles or job.schedule.scanned_dims or (vertical and widens(job) and channels < LANES):
         return False

@@ -204,6 +204,14 @@ cdef inline int dim_to_split(const Job* job, const Box* source) noexcept nogil:
     return dim
 
 
+cdef inline void aim_at_outputs(const Job* job, const Box* target, View* tile) noexcept nogil:
+    """Let the fold fetch the lines that its values and indices will go to, while it has other work to do."""
+    cdef intp start = offset_in(job.target_stride, target.start)
+    if job.indices.data != NULL and is_lane_type(job.target.type) and job.indices.size * 8 > OWN_CACHE_BYTES:
+        tile.destination = (<intp>job.target.data - <intp>tile.data) // <intp>sizeof(lane_t) + start
+        tile.index_origin = <size_t>(<int64_t*>job.indices.data + start) - index_place(<lane_t*>tile.data)
+
+
 cdef void pool_pieces(Worker* worker, const Box* source, const Box* target, lane_t* result) noexcept nogil:
     """Halve a footprint until it is within reach. This bounds scratch, and makes long sums pairwise."""
     cdef const Job* job = worker.job
@@ -217,6 +225,7 @@ cdef void pool_pieces(Worker* worker, const Box* source, const Box* target, lane
         dim, first.size[WIDTH] = WIDTH, source.size[WIDTH] // group * group
     else:
         dense = scratch_view(result, target, 0, job.planes, job.schedule.result_size)
+        aim_at_outputs(job, target, &dense)
         pool_piece(worker, source, target, &dense)
         return
     second.start[dim] += first.size[dim]
