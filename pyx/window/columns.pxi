@@ -5,7 +5,8 @@
 cdef enum:
     WIDEST_SQUARE = 5
     SHORT_ROW_BYTES = 1024
-    WAY_BYTES = 4096        # addresses this far apart share a set of the first-level cache
+    STREAMED_ROW_BYTES = 4096   # still short, if the array outgrows the shared cache
+    WAY_BYTES = 4096            # addresses this far apart share a set of the first-level cache
     FEWEST_WAYS = 8
 
 # The windows that are served this way; for others the columns were no faster than two passes.
@@ -40,6 +41,7 @@ cdef struct Columns:
     const lane_t* limit     # the last place at which a whole vector may be stored
     Scaling scaling
     intp source_ahead, target_ahead     # what to prefetch
+    bint fetches_in_order   # each column fetches a stretch of the next band: memory serves that faster than a column
     const lane_t* array
     const lane_t* array_end
 
@@ -81,7 +83,7 @@ cdef inline void roll(Rule* rule, Square* square, const Columns* band, Column co
     cdef Flags[WIDEST_SQUARE] valid
     cdef Vec outside = splat(neutral(id_of(rule)))
     cdef int i, size = 5 if Square is Five else 3, stride = 2 if Square is ThreeByTwo else 1, kept = size - stride
-    cdef intp step = band.tap_step, pitch = band.source_pitch, ahead = band.source_ahead
+    cdef intp step = band.tap_step, pitch = band.source_pitch
     cdef intp below = band.above + band.rows - kept, inside = below // stride
     cdef const lane_t* source = band.source + column.at * stride
     cdef lane_t* target = band.target + column.at
@@ -90,15 +92,24 @@ cdef inline void roll(Rule* rule, Square* square, const Columns* band, Column co
     for i in range(kept):
         folded[stride + i] = fold_width(rule, square, source, step, valid, masked) if i >= band.above else outside
         source += pitch
+    cdef const lane_t* next_source = source + band.source_ahead
+    cdef const lane_t* next_target = target + band.target_ahead
+    cdef intp source_step = pitch, target_step = band.target_pitch
+    if band.fetches_in_order:
+        next_source += column.at * stride * (band.windows * stride - 1)
+        next_target += column.at * (band.windows - 1)
+        source_step, target_step = stride * LANES, LANES
     for _ in range(inside):
         for i in range(size):
             if i < kept:
                 folded[i] = folded[i + stride]
             else:
-                prefetch_vectors(source + ahead, stride)
+                prefetch_vectors(next_source, stride)
+                next_source += source_step
                 folded[i] = fold_width(rule, square, source, step, valid, masked)
                 source += pitch
-        prefetch(target + band.target_ahead)
+        prefetch(next_target)
+        next_target += target_step
         store(target, finished(rule, folded, size, stride, band.scaling))
         target += band.target_pitch
     below -= inside * stride
@@ -207,7 +218,8 @@ cdef intp band_height(const Axis* height, intp pitch) noexcept nogil:
 cdef inline bint shares_sets(const Columns* band, const lane_t* source, const lane_t* target) noexcept nogil:
     """Tell whether all rows of both arrays meet in one cache set: large arrays tend to start alike within a page."""
     cdef size_t apart = <size_t>target - <size_t>(source + band.tap_step)
-    return (band.source_pitch | band.target_pitch) * sizeof(lane_t) % WAY_BYTES == 0 and (apart + 256) % WAY_BYTES <= 512
+    cdef size_t pitches = (band.source_pitch | band.target_pitch) * sizeof(lane_t)
+    return pitches % WAY_BYTES == 0 and (apart + 256) % WAY_BYTES <= 512
 
 
 cdef void list_columns(Worker* worker, Columns* band, intp first, intp source_length, intp length) noexcept nogil:
@@ -243,8 +255,11 @@ cdef void fold_sheets(
     if band.size == 3 and band.stride == 1 and shares_sets(band, source, target):
         tall = min(tall, (FEWEST_WAYS - 2) // 2)
     # Short rows are fetched a band ahead, long ones a few columns ahead.
+    cdef intp longest = STREAMED_ROW_BYTES if step.source.streams > 1 and dim == HEIGHT else SHORT_ROW_BYTES
     band.source_ahead, band.target_ahead = (band.size - 1) * band.tap_step + 8 * LANES, 8 * LANES
-    if band.source_pitch * <intp>sizeof(lane_t) <= SHORT_ROW_BYTES:
+    band.fetches_in_order = False
+    if band.source_pitch * <intp>sizeof(lane_t) <= longest:
+        band.fetches_in_order = band.lanes == LANES
         band.source_ahead = max(tall * band.stride * band.source_pitch, 4096 // <intp>sizeof(lane_t))
         band.target_ahead = band.source_ahead // (band.stride * band.stride)
         band.source_ahead += (band.size - 1) * band.tap_step * (dim == WIDTH)

@@ -66,8 +66,11 @@ cdef bint is_direct(const Job* job, int vertical, double vertical_taps) noexcept
     cdef double separate = (vertical_taps + 1.5) * ceil_div(axis.sources * channels, LANES) + taps * per_tap + 2
     if job.schedule.tabled and not job.schedule.scanned_dims:
         if widens(job):
-            # One pass permutes a row again for each row that it reaches, which only the widest vectors afford.
-            return not vertical or (VECTOR_BYTES == 64 and vertical_taps * taps <= 6 and rows_reached(job) < 6)
+            # One pass permutes a row again for each row that it reaches, which pays only if rows are few vectors.
+            return not vertical or (
+                (VECTOR_BYTES == 64 or axis.targets * channels <= LANES)
+                and vertical_taps * taps <= 6 and rows_reached(job) < 6
+            )
         return vertical_taps <= (MOST_TAPS if axis.sources * channels <= LANES else 5)
     if job.schedule.doubles or job.schedule.scanned_dims or (vertical and widens(job) and channels < LANES):
         return False
