@@ -4,6 +4,8 @@ from functools import lru_cache
 from math import prod
 from typing import Any, Literal
 
+import numpy as np
+
 from pooling import _kernels
 from pooling._arrays import FLOAT32, FLOAT64, INT64, DType, Form, Shape, element_type, float_type
 from pooling._geometry import Axis, Windows, drops_axes, pads_by_number, resolve
@@ -12,6 +14,8 @@ from pooling._reduction import SELECTING, Reduction, lane_type, result_type
 
 CACHED_PLANS = 512
 LARGEST_STOCHASTIC_WINDOW = 2**20
+MOST_DIVIDED_FIRST = 2**18  # gradients; their copy counts as scratch
+BITS = np.dtype(np.uint16)
 _UNIT = Axis(1, 1, 1)
 _RULES = {"lp": "sum", "weighted": "moments", "stochastic": "sample"}
 
@@ -191,13 +195,30 @@ def forward_plan(
     return ForwardPlan(reduction, windows, Frame(windows, roles, shape, order), dtype, masked, has_nodata)
 
 
+def _overlaps(axis: Axis) -> bool:
+    return axis.windows > 1 and (axis.extent > axis.stride or not axis.kernel)
+
+
 class BackwardPlan:
     """How to carry gradients of one type back to arrays of one shape and memory order.
 
-    `forward` is the forward pass that has to be run again first, if any.
+    `forward` is the forward pass that has to be run again first, if any. Where no cell gets two gradients,
+    `mover` carries half floats as their bits, after `divider` has divided those of an average.
     """
 
-    __slots__ = ("engine", "forward", "frame", "gradient", "indices", "redoes_tiles", "target", "totals", "x")
+    __slots__ = (
+        "divider",
+        "engine",
+        "forward",
+        "frame",
+        "gradient",
+        "indices",
+        "mover",
+        "redoes_tiles",
+        "target",
+        "totals",
+        "x",
+    )
 
     def __init__(
         self,
@@ -215,6 +236,9 @@ class BackwardPlan:
         self.indices, self.totals = self.gradient.with_type(INT64), False
         self.forward: ForwardPlan | None = None
         lane = "float64" if target == FLOAT64 else "float32"
+        self.mover = self.divider = None
+        if source == target and source.itemsize == 2 and not (self.x or masked or any(map(_overlaps, frame.axes))):
+            self._plan_moves(reduction, _counts_padding(reduction, windows))
         if reduction.name in SELECTING:
             self.engine: Any = None
             if x_type is not None:
@@ -243,6 +267,16 @@ class BackwardPlan:
         )
         # The forward results are kept whole only where they are few.
         self.redoes_tiles = self.gradient.size > 2**14 and self.engine.can_redo_forward
+
+    def _plan_moves(self, reduction: Reduction, counts_padding: bool) -> None:
+        half, size = self.gradient.dtype, self.gradient.size
+        divisor = _shared_divisor(reduction, self.frame.axes, counts_padding)
+        if divisor > 1 and 0 < size <= MOST_DIVIDED_FIRST:
+            self.divider = _kernels.load("window", "float32").Engine(
+                1, [_UNIT] * 3, size, half, half, "sum", divisor=divisor
+            )
+        if divisor == 1 or self.divider:
+            self.mover = self.frame.engine("uint16", BITS, BITS, "sum", backward=reduction.name == "sum")
 
 
 @lru_cache(maxsize=CACHED_PLANS)

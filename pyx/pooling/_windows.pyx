@@ -6,7 +6,7 @@ from pooling._operands cimport Dense
 
 from pooling._arrays import array_or_shape, as_array, bad_index, deliver, index_operand
 from pooling._layout import parse_layout
-from pooling._plan import backward_plan, forward_plan
+from pooling._plan import BITS, backward_plan, forward_plan
 from pooling._reduction import SELECTING
 from pooling._validity import mask_operand, nodata_operand
 
@@ -105,11 +105,19 @@ cdef send_to_winners(plan, grad, x, mask, nodata, indices, result):
         # x and grad compute in different types, so no one kernel can both search and scatter.
         indices = plan.indices.empty()
         plan.forward.engine.pool(x, None, indices, mask, nodata)
+    if plan.mover and not plan.mover.scatter(grad.view(BITS), result.view(BITS), indices):
+        return
     if plan.engine.scatter(grad, result, indices):
         raise bad_index(indices, plan.frame.cells)
 
 
 cdef spread(reduction, plan, grad, x, mask, nodata, result):
+    if plan.divider:
+        grad, undivided = plan.gradient.empty(), grad
+        plan.divider.pool(undivided, grad)
+    if plan.mover:
+        plan.mover.pool(grad.view(BITS), result.view(BITS))
+        return
     pooled = totals = None
     again = plan.forward and plan.forward.engine
     if plan.forward and not plan.redoes_tiles:

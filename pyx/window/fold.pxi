@@ -257,6 +257,10 @@ cdef inline void table_row(
             return
 
 
+cdef inline bint repeats(Rule* _rule, const Fold* fold) noexcept nogil:
+    return Rule is Sum and fold.source_advance == 0 and fold.permutes
+
+
 cdef inline void repeat_row(
     Rule* rule, const Source* source, lane_t* target, const Fold* given, intp room
 ) noexcept nogil:
@@ -271,15 +275,18 @@ cdef inline void repeat_row(
 
 
 cdef inline void pick_near_end(Rule* rule, const Source* source, lane_t* target, const Fold* fold) noexcept nogil:
-    cdef Taps taps = fold.taps
+    cdef Fold copied = fold[0]
     cdef Pair result
     cdef const Source* cell
     cdef intp done
     for done from 0 <= done < fold.length by fold.target_advance:
         cell = source
         if source - <const Source*>fold.source > fold.last_safe:
-            taps.offsets = copy_taps(fold, source - <const Source*>fold.source, sizeof(Source))
+            copied.taps.offsets = copy_taps(fold, source - <const Source*>fold.source, sizeof(Source))
             cell = <const Source*>fold.spare
-        result = pick_vector(rule, cell, target + done, fold, &taps)
+        if repeats(rule, fold):
+            repeat_row(rule, cell, target, &copied, fold.length)
+            return
+        result = pick_vector(rule, cell, target + done, fold, &copied.taps)
         put(rule, fold, target + done, result, lanes_to_store(fold, done, 0))
         source += fold.source_advance

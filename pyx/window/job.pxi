@@ -9,7 +9,7 @@ cdef enum Formula:
     WIDE_MEAN   # the exact mean of 64-bit integers, from sums of their halves
 
 cdef enum Status:
-    OK, NEGATIVE_VALUE, BAD_INDEX
+    OK, NEGATIVE_VALUE, BAD_INDEX, CLASH
 
 cdef enum:
     MOST_MASK_DIMS = 64

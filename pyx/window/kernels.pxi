@@ -105,7 +105,7 @@ cdef void strided_kernel(Rule* rule, const Source* origin, const Fold* fold) noe
 cdef void picking_kernel(Rule* rule, const Source* origin, const Fold* fold) noexcept nogil:
     if fold.mode == NEAR_END:
         sweep(rule, origin, fold, NEAR_END, 0)
-    elif Rule is Sum and fold.source_advance == 0 and fold.permutes:
+    elif Rule is Sum and repeats(rule, fold):
         sweep(rule, origin, fold, REPEAT, 0)
     elif Rule is Sum and Source is Native and fold.taps.count == 1:
         sweep(rule, origin, fold, PICK, 1)

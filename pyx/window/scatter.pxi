@@ -26,6 +26,7 @@ cdef struct Band:
     lane_t* cells
     intp first, count, channels
     intp cleared
+    Status* status
     intp pace       # bytes of cells for each value, or 0 if all fits the cache and nothing is fetched ahead
 
 
@@ -40,10 +41,10 @@ cdef inline bint scatter_one(Band band, lane_t value, int64_t index, intp channe
     cdef uint64_t cell = <uint64_t>index - <uint64_t>band.first
     if not likely(cell < <uint64_t>band.cleared):
         return False
-    if overwrites:
-        band.cells[cell * band.channels + channel] = value
-    else:
-        band.cells[cell * band.channels + channel] += value
+    cdef lane_t* place = band.cells + cell * band.channels + channel
+    if not (overwrites or LANE_IS_FLOAT) and place[0]:
+        band.status[0] = CLASH  # these lanes hold the bits of half floats, which cannot be added
+    place[0] = value if overwrites else <lane_t>(place[0] + value)
     return True
 
 
@@ -250,7 +251,7 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
     cdef Band band
     cdef Box windows
     cdef intp target_bytes = scatter.target.size * sizeof(lane_t)
-    band.pace = 0
+    band.pace, band.status = 0, &scatter.status
     if scatter.indices.data == NULL:
         lay_out(&worker, job, scratch)
     elif target_bytes + scatter.values.size * (sizeof(lane_t) + sizeof(int64_t)) > SHARED_CACHE_BYTES:
