@@ -33,6 +33,22 @@ def test_uneven_bins_next_to_unreadable_memory(isa, width, at_end):
         assert_same(ours, expected)
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize(("cells", "bins"), [(26, 25), (55, 27), (25, 26), (9, 31), (401, 100), (300, 299)])
+def test_bins_that_are_nearly_even(isa, cells, bins, layout):
+    rng = np.random.default_rng(cells)
+    x = rng.standard_normal((2, 17, 5, cells), np.float32)
+    windows, source = Windows(x, adaptive_cells(x.shape[2:], [4, bins]), np.ones(x.shape, bool)), to_layout(x, layout)
+    results = pooling.adaptive_max_pool(source, (4, bins), layout=layout, return_indices=True)
+    for ours, expected in zip(results, windows.extreme("max")[:2], strict=True):
+        assert_same(from_layout(ours, layout), expected)
+    mean = pooling.adaptive_avg_pool(source, (4, bins), layout=layout)
+    assert_close(from_layout(mean, layout), windows.values.sum(-1) / windows.count)
+    grad = rng.standard_normal(windows.count.shape, np.float32)
+    gradient = pooling.adaptive_avg_pool_backward(to_layout(grad, layout), source, (4, bins), layout=layout)
+    assert_close(from_layout(gradient, layout), windows.spread((grad / windows.count)[..., None]))
+
+
 @pytest.mark.parametrize("plane", [0, 3, 2500, 4002])
 def test_a_bad_index_is_found_in_any_of_many_small_planes(isa, no_back_off, plane):
     pooling.set_num_threads(2)

@@ -131,6 +131,18 @@ cdef inline Run before_runs() noexcept nogil:
     return Run(0, 0, 0, 0, Span(0, 0, 0, 0), -1)
 
 
+cdef intp count_even_bins(const Axis* axis, const Run* run, intp end, intp high) noexcept nogil:
+    """Count the adaptive bins, from a run's first on, that are as long and `source_step` apart, and end by `high`."""
+    cdef intp count = 1, last = high - run.span.count
+    cdef Span span
+    while run.target + count < end:
+        span = whole_span(axis, run.target + count)
+        if span.count != run.span.count or not run.span.first + count * run.source_step == span.first <= last:
+            break
+        count += 1
+    return count
+
+
 cdef inline bint next_run(Run* run, const Axis* axis, const Box* source, const Box* target, int dim) noexcept nogil:
     """Step to the next run of the target box along `dim`, its spans clipped to the source box."""
     cdef intp end = target.start[dim] + target.size[dim], high = source.start[dim] + source.size[dim]
@@ -148,6 +160,9 @@ cdef inline bint next_run(Run* run, const Axis* axis, const Box* source, const B
     if axis.kind == ADAPTIVE:
         if whole.count == 1:
             count = (whole.first + 1) * axis.targets // axis.sources - run.target
+        elif run.span.count == whole.count:
+            run.source_step = (2 * axis.sources + axis.targets) // (2 * axis.targets)
+            count = count_even_bins(axis, run, end, high)
     elif axis.kind == SPREADING and run.target_step == 1:
         padded = run.target + axis.before
         count = min(

@@ -110,7 +110,8 @@ cdef inline void fold_row(Rule* rule, const Source* source, lane_t* target, cons
     cdef intp stride = 1 if mode == DENSE else 4 if mode == QUADS else 2
     cdef intp at, last = fold.length - LANES
     for at from 0 <= at < last by LANES:
-        fetch_ahead(rule, source + at * stride, target + at, fold, stride)
+        if stride * VECTOR_BYTES >= 64 or not at & LANES:  # narrow vectors share their lines
+            fetch_ahead(rule, source + at * stride, target + at, fold, stride)
         fold_vector(rule, source + at * stride, target + at, fold, mode)
     fetch_ahead(rule, source + last * stride, target + last, fold, stride)
     fold_vector(rule, source + last * stride, target + last, fold, mode)
