@@ -95,6 +95,8 @@ def through_torch(problem):
 
 def race(workload, layout, threads, options):
     pooling.set_num_threads(threads)
+    if pooling.get_num_threads() != threads:
+        sys.exit(f"this build cannot use {threads} threads; see pooling.show_config()")
     torch.set_num_threads(threads)
     cv2.setNumThreads(threads)
     threadpoolctl.threadpool_limits(threads, "blas")
