@@ -8,24 +8,11 @@ except ModuleNotFoundError:
         "or, after `pip install .`, start Python in another folder"
     ) from None
 
-from pooling._adaptive import (
-    adaptive_avg_pool,
-    adaptive_avg_pool_backward,
-    adaptive_max_pool,
-    adaptive_max_pool_backward,
-)
-from pooling._config import VERSION, get_num_threads, set_num_threads, show_config, thread_limit
-from pooling._crop import crop_and_resize, crop_and_resize_backward
-from pooling._extrema import max_pool, max_pool_backward, min_pool, min_pool_backward
-from pooling._global import (
-    global_avg_pool,
-    global_avg_pool_backward,
-    global_lp_pool,
-    global_lp_pool_backward,
-    global_max_pool,
-    global_max_pool_backward,
-)
-from pooling._position_sensitive import (
+from pooling._core.config import VERSION, get_num_threads, set_num_threads, show_config, thread_limit
+from pooling._region.align import multiscale_roi_align, multiscale_roi_align_backward, roi_align, roi_align_backward
+from pooling._region.crop import crop_and_resize, crop_and_resize_backward
+from pooling._region.pool import roi_pool, roi_pool_backward
+from pooling._region.position_sensitive import (
     deformable_ps_roi_pool,
     deformable_ps_roi_pool_backward,
     ps_roi_align,
@@ -33,13 +20,26 @@ from pooling._position_sensitive import (
     ps_roi_pool,
     ps_roi_pool_backward,
 )
-from pooling._probabilistic import probabilistic_max_pool, probabilistic_max_pool_backward
-from pooling._roi_align import multiscale_roi_align, multiscale_roi_align_backward, roi_align, roi_align_backward
-from pooling._roi_pool import roi_pool, roi_pool_backward
-from pooling._shapes import output_shape
-from pooling._stochastic import stochastic_pool, stochastic_pool_backward, weighted_pool, weighted_pool_backward
-from pooling._sums import avg_pool, avg_pool_backward, lp_pool, lp_pool_backward, sum_pool, sum_pool_backward
-from pooling._unpool import max_unpool, max_unpool_backward
+from pooling._window.adaptive import (
+    adaptive_avg_pool,
+    adaptive_avg_pool_backward,
+    adaptive_max_pool,
+    adaptive_max_pool_backward,
+)
+from pooling._window.extrema import max_pool, max_pool_backward, min_pool, min_pool_backward
+from pooling._window.probabilistic import probabilistic_max_pool, probabilistic_max_pool_backward
+from pooling._window.shapes import output_shape
+from pooling._window.stochastic import stochastic_pool, stochastic_pool_backward, weighted_pool, weighted_pool_backward
+from pooling._window.sums import avg_pool, avg_pool_backward, lp_pool, lp_pool_backward, sum_pool, sum_pool_backward
+from pooling._window.unpool import max_unpool, max_unpool_backward
+from pooling._window.whole import (
+    global_avg_pool,
+    global_avg_pool_backward,
+    global_lp_pool,
+    global_lp_pool_backward,
+    global_max_pool,
+    global_max_pool_backward,
+)
 
 __version__ = VERSION
 __all__ = [

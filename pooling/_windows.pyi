@@ -1,8 +1,8 @@
 from typing import Any
 
-from pooling._arrays import Array
-from pooling._geometry import Windows
-from pooling._reduction import Reduction
+from pooling._core.arrays import Array
+from pooling._window.geometry import Windows
+from pooling._window.reduction import Reduction
 
 def forward(
     reduction: Reduction,

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 
 import pooling
-from pooling._arrays import Array, as_shape
-from pooling._checks import choice
-from pooling._extras import require
+from pooling._core.arrays import Array, as_shape
+from pooling._core.checks import choice
+from pooling._core.extras import require
 
 require("onnx", "onnx")
 

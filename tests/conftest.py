@@ -2,7 +2,9 @@ import hypothesis
 import pytest
 
 import pooling
-from pooling import _kernels, _plan, _runtime, _unpool, _windows
+from pooling import _kernels, _runtime, _windows
+from pooling._window import plan as _plan
+from pooling._window import unpool as _unpool
 
 hypothesis.settings.register_profile(
     "seeded",

@@ -107,10 +107,10 @@ def test_refusals():
 
 
 def test_blocks_use_one_thread(monkeypatch):
-    seen, forward = set(), pooling._extrema.forward
+    seen, forward = set(), pooling._window.extrema.forward
     pooled = lazy.max_pool(da.ones((1, 1, 8, 8), chunks=4), 2)
     monkeypatch.setattr(
-        "pooling._extrema.forward", lambda *arguments: seen.add(pooling.get_num_threads()) or forward(*arguments)
+        "pooling._window.extrema.forward", lambda *arguments: seen.add(pooling.get_num_threads()) or forward(*arguments)
     )
     pooling.set_num_threads(4)
     pooled.compute()

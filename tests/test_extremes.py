@@ -18,7 +18,8 @@ from operators import OPTIONS, backward, first, forward, sample_input
 from support import LAYOUTS, assert_close, from_layout, guarded, to_layout
 
 import pooling
-from pooling import _plan, _windows
+from pooling import _windows
+from pooling._window import plan as _plan
 
 SANITIZED = "asan" in os.environ.get("LD_PRELOAD", "")  # AddressSanitizer then caps allocations itself
 CAN_CAP = sys.platform == "linux" and not SANITIZED

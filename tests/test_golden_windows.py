@@ -6,7 +6,10 @@ from support import LAYOUTS, assert_close, assert_same, from_layout, golden, nam
 from window_twin import Windows, sliding_cells
 
 import pooling
-from pooling import _geometry, _probabilistic, _reduction, _windows
+from pooling import _windows
+from pooling._window import geometry as _geometry
+from pooling._window import probabilistic as _probabilistic
+from pooling._window import reduction as _reduction
 from pooling.compat import mxnet, pylearn2
 
 pytestmark = pytest.mark.usefixtures("isa")

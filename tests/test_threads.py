@@ -14,7 +14,8 @@ import threadpoolctl
 from support import LAYOUTS, to_layout
 
 import pooling
-from pooling import _config, _kernels, _runtime
+from pooling import _kernels, _runtime
+from pooling._core import config as _config
 
 needs_openmp = pytest.mark.skipif(not _runtime.OPENMP, reason="built without OpenMP")
 needs_torch = pytest.mark.skipif(not find_spec("torch"), reason="needs PyTorch")

@@ -184,7 +184,7 @@ def test_no_copy_and_torchs_thread_count(memory_format, monkeypatch):
         seen.append((array.ctypes.data, pooling.get_num_threads()))
         return array
 
-    monkeypatch.setattr("pooling._extrema.forward", lambda _reduction, *arguments: spy(*arguments))
+    monkeypatch.setattr("pooling._window.extrema.forward", lambda _reduction, *arguments: spy(*arguments))
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     pooling.set_num_threads(4)

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from support import FLOATS, INTEGERS, assert_close, assert_same, from_layout, named, to_layout
 from window_cases import cases
 
-from pooling import _geometry, _reduction, _windows
+from pooling import _windows
+from pooling._window import geometry as _geometry
+from pooling._window import reduction as _reduction
 
 pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.filterwarnings("ignore:invalid value")]
 floats = st.sampled_from([FLOATS[0], *FLOATS])

@@ -3,11 +3,11 @@
 from numpy.typing import ArrayLike
 
 import pooling
-from pooling._arrays import Array, as_array
-from pooling._boxes import box_rows
-from pooling._checks import Sizes, choice, integer
-from pooling._regions import Boxes, Maps, forward, scale
-from pooling._roi_align import align_settings
+from pooling._core.arrays import Array, as_array
+from pooling._core.checks import Sizes, choice, integer
+from pooling._region.align import align_settings
+from pooling._region.boxes import box_rows
+from pooling._region.calls import Boxes, Maps, forward, scale
 
 __all__ = ["CropAndResize", "ROIAlign"]
 

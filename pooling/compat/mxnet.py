@@ -5,8 +5,8 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 import pooling
-from pooling._arrays import Array, as_array
-from pooling._checks import Sizes, choice, flag, frozen, integer, per_axis
+from pooling._core.arrays import Array, as_array
+from pooling._core.checks import Sizes, choice, flag, frozen, integer, per_axis
 
 __all__ = ["DeformablePSROIPooling", "PSROIPooling", "Pooling", "ROIAlign", "ROIPooling"]
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import pooling
-from pooling._arrays import Array, as_array
-from pooling._boxes import corners
+from pooling._core.arrays import Array, as_array
+from pooling._region.boxes import corners
 
 __all__ = ["roi_pool"]
 

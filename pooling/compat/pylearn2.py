@@ -5,9 +5,9 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 import pooling
-from pooling._arrays import Array, as_array
-from pooling._checks import LARGEST_SIZE, Sizes, frozen, integer
-from pooling._random import Rng
+from pooling._core.arrays import Array, as_array
+from pooling._core.checks import LARGEST_SIZE, Sizes, frozen, integer
+from pooling._core.random import Rng
 
 __all__ = [
     "max_pool_c01b",

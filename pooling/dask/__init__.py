@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import pooling
-from pooling._extras import require
+from pooling._core.extras import require
 
 require("dask.array", "dask")
 

@@ -8,11 +8,11 @@ from typing import Any, cast
 import dask.array as da
 import numpy as np
 
-from pooling._arrays import Array, element_type
-from pooling._checks import refuse_keywords
-from pooling._config import thread_limit
-from pooling._layout import Layout
-from pooling._validity import mask_shape
+from pooling._core.arrays import Array, element_type
+from pooling._core.checks import refuse_keywords
+from pooling._core.config import thread_limit
+from pooling._core.layout import Layout
+from pooling._core.validity import mask_shape
 
 Operator = Callable[..., Any]
 Options = dict[str, Any]

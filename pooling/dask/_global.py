@@ -7,9 +7,9 @@ import dask.array as da
 import numpy as np
 
 import pooling
-from pooling._arrays import Array, DType
-from pooling._layout import parse_layout
-from pooling._validity import nodata_operand
+from pooling._core.arrays import Array, DType
+from pooling._core.layout import parse_layout
+from pooling._core.validity import nodata_operand
 from pooling.dask._calls import (
     Operator,
     Options,

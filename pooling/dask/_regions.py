@@ -7,10 +7,10 @@ import dask.array as da
 import numpy as np
 
 import pooling
-from pooling._arrays import Array, float_type
-from pooling._boxes import box_rows
-from pooling._regions import Boxes, Maps, Settings, forward, scale
-from pooling._roi_align import align_settings
+from pooling._core.arrays import Array, float_type
+from pooling._region.align import align_settings
+from pooling._region.boxes import box_rows
+from pooling._region.calls import Boxes, Maps, Settings, forward, scale
 from pooling.dask._calls import Operator, Options, lazy, serially
 
 

@@ -8,9 +8,9 @@ import dask.array as da
 import numpy as np
 
 import pooling
-from pooling._arrays import Array
-from pooling._geometry import Axis, pads_by_number, resolve, sliding
-from pooling._layout import parse_layout
+from pooling._core.arrays import Array
+from pooling._core.layout import parse_layout
+from pooling._window.geometry import Axis, pads_by_number, resolve, sliding
 from pooling.dask._calls import (
     Operator,
     Options,

@@ -1,6 +1,6 @@
 """Drop-in pooling for PyTorch and torchvision, with autograd and ``torch.compile``."""
 
-from pooling._extras import require
+from pooling._core.extras import require
 
 require("torch", "torch")
 

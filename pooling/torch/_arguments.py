@@ -5,8 +5,8 @@ from functools import lru_cache, partial
 from typing import Any
 
 import pooling
-from pooling._geometry import CONVENTIONS, resolve, sliding
-from pooling._layout import parse_layout
+from pooling._core.layout import parse_layout
+from pooling._window.geometry import CONVENTIONS, resolve, sliding
 
 CROP_METHODS = ("bilinear", "nearest", "bilinear_v2")
 SELECTING = ("max_pool", "adaptive_max_pool", "stochastic_pool", "roi_pool")

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pooling._checks import choice
-from pooling._geometry import CONVENTIONS, NAMED_PADDINGS
-from pooling._layout import rank_of
+from pooling._core.checks import choice
+from pooling._core.layout import rank_of
+from pooling._window.geometry import CONVENTIONS, NAMED_PADDINGS
 from pooling.torch._arguments import CROP_METHODS, sliding_numbers
 from pooling.torch._operators import FLOATS, call
 from pooling.torch._vision import Boxes, box_rows, pair

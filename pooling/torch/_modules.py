@@ -50,7 +50,7 @@ for _rank in (1, 2, 3):
         replace(getattr(nn, f"{_module}{_rank}d"), getattr(_windows, f"{_function}{_rank}d"), _arguments, globals())
 
 
-def accelerate(model: Model) -> Model:
+def accelerate[Model: nn.Module](model: Model) -> Model:
     """Switch a model's max, average, adaptive and ROI pooling modules to our kernels, in place.
 
     Hooks and ``state_dict`` stay as they were. The model can still be copied, pickled, and moved to another device,

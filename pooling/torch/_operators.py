@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd import forward_ad
 
-from pooling._arrays import Array, tensor_to_array
+from pooling._core.arrays import Array, tensor_to_array
 from pooling._runtime import swap_local_limit
 from pooling.torch._arguments import REGIONS, SELECTING, bound, result_shape
 

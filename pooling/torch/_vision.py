@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from pooling.torch._operators import call, is_served
 from pooling.torch._windows import Size, sizes
 
-Boxes: TypeAlias = Tensor | Sequence[Tensor]
+type Boxes = Tensor | Sequence[Tensor]
 
 
 def pair(name: str, value: Any) -> tuple[int, ...]:

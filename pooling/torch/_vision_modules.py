@@ -8,7 +8,7 @@ from torchvision import ops
 from torchvision.ops.poolers import _filter_input, _setup_scales
 
 import pooling
-from pooling._arrays import tensor_to_array
+from pooling._core.arrays import tensor_to_array
 from pooling.torch import _vision
 from pooling.torch._modules import REPLACEMENTS, Accelerated, replace
 from pooling.torch._operators import is_plain_inference, is_served, with_torch_threads

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from pooling._checks import LARGEST_SIZE
+from pooling._core.checks import LARGEST_SIZE
 from pooling.torch._arguments import sliding_numbers
 from pooling.torch._operators import call, is_served
 
-Size: TypeAlias = int | Sequence[int]
-OutputSize: TypeAlias = int | Sequence[int | None]
+type Size = int | Sequence[int]
+type OutputSize = int | Sequence[int | None]
 _LAYOUTS = ("", "...L", "...HW", "...DHW")
 
 

@@ -6,7 +6,7 @@ from libc.string cimport memcmp
 
 from math import prod
 
-from pooling._layout import dense_strides
+from pooling._core.layout import dense_strides
 
 cnp.import_array()
 

@@ -4,11 +4,11 @@ cimport numpy as cnp
 
 from pooling._operands cimport Dense
 
-from pooling._arrays import array_or_shape, as_array, bad_index, deliver, index_operand
-from pooling._layout import parse_layout
-from pooling._plan import BITS, backward_plan, forward_plan
-from pooling._reduction import SELECTING
-from pooling._validity import mask_operand, nodata_operand
+from pooling._core.arrays import array_or_shape, as_array, bad_index, deliver, index_operand
+from pooling._core.layout import parse_layout
+from pooling._window.plan import BITS, backward_plan, forward_plan
+from pooling._window.reduction import SELECTING
+from pooling._core.validity import mask_operand, nodata_operand
 
 include "recent.pxi"
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from pooling._arrays import Array, DType, Shape, as_array, element_type
-from pooling._checks import real
-from pooling._layout import Layout
+from pooling._core.arrays import Array, DType, Shape, as_array, element_type
+from pooling._core.checks import real
+from pooling._core.layout import Layout
 
 
 def mask_shape(given: Shape, shape: Shape, layout: Layout) -> Shape:

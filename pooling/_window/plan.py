@@ -7,10 +7,10 @@ from typing import Any, Literal
 import numpy as np
 
 from pooling import _kernels
-from pooling._arrays import FLOAT32, FLOAT64, INT64, DType, Form, Shape, element_type, float_type
-from pooling._geometry import Axis, Windows, drops_axes, pads_by_number, resolve
-from pooling._layout import Layout, memory_order, parse_layout
-from pooling._reduction import SELECTING, Reduction, lane_type, result_type
+from pooling._core.arrays import FLOAT32, FLOAT64, INT64, DType, Form, Shape, element_type, float_type
+from pooling._core.layout import Layout, memory_order, parse_layout
+from pooling._window.geometry import Axis, Windows, drops_axes, pads_by_number, resolve
+from pooling._window.reduction import SELECTING, Reduction, lane_type, result_type
 
 CACHED_PLANS = 512
 LARGEST_STOCHASTIC_WINDOW = 2**20

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pooling import _kernels
-from pooling._arrays import FLOAT32, FLOAT64, Array, Form, as_array, deliver, element_type, float_type
-from pooling._checks import Sizes
-from pooling._geometry import sliding
-from pooling._layout import memory_order, parse_layout
-from pooling._plan import Frame
-from pooling._random import Rng, generator
+from pooling._core.arrays import FLOAT32, FLOAT64, Array, Form, as_array, deliver, element_type, float_type
+from pooling._core.checks import Sizes
+from pooling._core.layout import memory_order, parse_layout
+from pooling._core.random import Rng, generator
+from pooling._window.geometry import sliding
+from pooling._window.plan import Frame
 
 LARGEST_POOL = 2**20
 _POOLED_SHAPE = "the shape of p"
@@ -56,7 +56,7 @@ def probabilistic_max_pool(
     kernel_size: Sizes,
     *,
     top_down: ArrayLike | None = None,
-    rng: "int | np.random.Generator",
+    rng: int | np.random.Generator,
     layout: str = "NCHW",
 ) -> tuple[Array, Array, Array, Array]: ...
 def probabilistic_max_pool(

@@ -4,11 +4,11 @@ from typing import Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
-from pooling._arrays import Array, ArrayOrShape
-from pooling._checks import Sizes
-from pooling._geometry import Padding, sliding
-from pooling._random import Rng, draw_seed
-from pooling._reduction import STOCHASTIC, WEIGHTED, selection
+from pooling._core.arrays import Array, ArrayOrShape
+from pooling._core.checks import Sizes
+from pooling._core.random import Rng, draw_seed
+from pooling._window.geometry import Padding, sliding
+from pooling._window.reduction import STOCHASTIC, WEIGHTED, selection
 from pooling._windows import backward, forward
 
 

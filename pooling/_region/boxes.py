@@ -1,14 +1,14 @@
 """Boxes as callers hold them, checked and brought to one form: float64 rows of (image, x1, y1, x2, y2)."""
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pooling._arrays import Array, as_array, element_type
+from pooling._core.arrays import Array, as_array, element_type
 
-Rois: TypeAlias = ArrayLike | Sequence[ArrayLike]
+type Rois = ArrayLike | Sequence[ArrayLike]
 
 
 def real_array(name: str, value: Any) -> Array:

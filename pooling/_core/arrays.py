@@ -1,18 +1,18 @@
 """From what callers hold to the dense arrays that kernels read and write."""
 
 import sys
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pooling._checks import frozen
+from pooling._core.checks import frozen
 from pooling._operands import Dense
 
-Array: TypeAlias = NDArray[Any]
-DType: TypeAlias = np.dtype[Any]
-Shape: TypeAlias = tuple[int, ...]
-ArrayOrShape: TypeAlias = ArrayLike | Shape
+type Array = NDArray[Any]
+type DType = np.dtype[Any]
+type Shape = tuple[int, ...]
+type ArrayOrShape = ArrayLike | Shape
 
 FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
 
@@ -84,7 +84,7 @@ class Form(Dense):
 
     __slots__ = ()
 
-    def with_type(self, dtype: DType) -> "Form":
+    def with_type(self, dtype: DType) -> Form:
         """Return the same form for other elements."""
         return Form(self.shape, dtype, self.order)
 

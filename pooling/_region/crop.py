@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pooling._arrays import Array, ArrayOrShape, as_array, float_type
-from pooling._boxes import corners, real_array, require_finite, require_numbers, with_images
-from pooling._checks import Sizes, choice, real
-from pooling._regions import Boxes, Maps, Settings, backward, forward, pair, slopes
+from pooling._core.arrays import Array, ArrayOrShape, as_array, float_type
+from pooling._core.checks import Sizes, choice, real
+from pooling._region.boxes import corners, real_array, require_finite, require_numbers, with_images
+from pooling._region.calls import Boxes, Maps, Settings, backward, forward, pair, slopes
 
 
 def _crop_settings(output_size: Any, method: Any, extrapolation_value: Any) -> Settings:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pooling._arrays import (
+from pooling._core.arrays import (
     INT64,
     Array,
     ArrayOrShape,
@@ -19,10 +19,10 @@ from pooling._arrays import (
     float_type,
     index_operand,
 )
-from pooling._checks import Sizes, frozen, integer, per_axis
-from pooling._geometry import adaptive
-from pooling._layout import Layout, memory_order, parse_layout
-from pooling._plan import CACHED_PLANS, Frame
+from pooling._core.checks import Sizes, frozen, integer, per_axis
+from pooling._core.layout import Layout, memory_order, parse_layout
+from pooling._window.geometry import adaptive
+from pooling._window.plan import CACHED_PLANS, Frame
 
 # Values are only moved, so any type of the right width can carry them.
 _CARRIERS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from pooling import _kernels, _runtime
-from pooling._checks import integer
+from pooling._core.checks import integer
 
 VERSION = "0.1.0"
 MOST_THREADS = 1024

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pooling._arrays import Array, ArrayOrShape, as_array, float_type
-from pooling._boxes import Rois, box_rows, real_array, require_numbers
-from pooling._checks import LARGEST_SIZE, Sizes, choice, flag, integer
-from pooling._regions import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale
+from pooling._core.arrays import Array, ArrayOrShape, as_array, float_type
+from pooling._core.checks import LARGEST_SIZE, Sizes, choice, flag, integer
+from pooling._region.boxes import Rois, box_rows, real_array, require_numbers
+from pooling._region.calls import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale
 
 
 def align_settings(

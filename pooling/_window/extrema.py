@@ -4,10 +4,10 @@ from typing import Literal, Never, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
-from pooling._arrays import Array, ArrayOrShape
-from pooling._checks import Sizes, refuse_keywords
-from pooling._geometry import Padding, sliding
-from pooling._reduction import MAX, MIN, selection
+from pooling._core.arrays import Array, ArrayOrShape
+from pooling._core.checks import Sizes, refuse_keywords
+from pooling._window.geometry import Padding, sliding
+from pooling._window.reduction import MAX, MIN, selection
 from pooling._windows import backward, forward
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pooling import _kernels
-from pooling._arrays import (
+from pooling._core.arrays import (
     FLOAT64,
     INT64,
     Array,
@@ -23,8 +23,8 @@ from pooling._arrays import (
     float_type,
     index_operand,
 )
-from pooling._checks import frozen, integer, per_axis, real
-from pooling._layout import memory_order, parse_layout
+from pooling._core.checks import frozen, integer, per_axis, real
+from pooling._core.layout import memory_order, parse_layout
 
 MOST_SAMPLES = 256
 MOST_BINS = 2**16
@@ -99,7 +99,7 @@ class Maps:
         if len({x.dtype for x in self.arrays}) > 1:
             raise TypeError(f"features has dtypes {[x.dtype.name for x in self.arrays]}; give all levels the same one")
 
-    def shapes_only(self) -> "Maps":
+    def shapes_only(self) -> Maps:
         """Return the same maps for a kernel that must not read their values."""
         bare = copy(self)
         bare.arrays = []

@@ -1,15 +1,15 @@
 """Where windows fall. Conventions and paddings end here: kernels see only the numbers in an `Axis`."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsIndex, TypeAlias
+from typing import Any, NamedTuple, SupportsIndex
 
-from pooling._checks import LARGEST_SIZE, Sizes, choice, flag, frozen, integer, per_axis
+from pooling._core.checks import LARGEST_SIZE, Sizes, choice, flag, frozen, integer, per_axis
 from pooling._operands import are_frozen
 
-Padding: TypeAlias = Sizes | Sequence[SupportsIndex | Sequence[SupportsIndex]] | str
-OutputSize: TypeAlias = SupportsIndex | Sequence[SupportsIndex | None]
+type Padding = Sizes | Sequence[SupportsIndex | Sequence[SupportsIndex]] | str
+type OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 # A function that gives the axes for some lengths, and its other arguments. It is a cache key.
-Windows: TypeAlias = tuple[Any, ...]
+type Windows = tuple[Any, ...]
 
 CONVENTIONS = ("valid", "full", "caffe", "ceil")
 NAMED_PADDINGS = ("valid", "same", "same_lower")

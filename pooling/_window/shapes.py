@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pooling._arrays import Shape, as_shape
-from pooling._checks import Sizes
-from pooling._geometry import Padding, resolve, sliding
-from pooling._layout import parse_layout
+from pooling._core.arrays import Shape, as_shape
+from pooling._core.checks import Sizes
+from pooling._core.layout import parse_layout
+from pooling._window.geometry import Padding, resolve, sliding
 
 
 def output_shape(

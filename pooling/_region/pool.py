@@ -4,10 +4,10 @@ from typing import Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike
 
-from pooling._arrays import Array, ArrayOrShape
-from pooling._boxes import Rois, box_rows
-from pooling._checks import Sizes, flag
-from pooling._regions import Boxes, Maps, Settings, backward, forward, pair, scale
+from pooling._core.arrays import Array, ArrayOrShape
+from pooling._core.checks import Sizes, flag
+from pooling._region.boxes import Rois, box_rows
+from pooling._region.calls import Boxes, Maps, Settings, backward, forward, pair, scale
 
 
 class _Options(TypedDict, total=False):

@@ -1,16 +1,13 @@
 """From a caller's generator to the seed of the kernels' counter-based draws."""
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    Rng: TypeAlias = int | np.random.Generator | None
-else:
-    Rng = Any  # np.random is slow to import
+type Rng = int | np.random.Generator | None
 
 
-def generator(rng: Any) -> "np.random.Generator":
+def generator(rng: Any) -> np.random.Generator:
     """Return `rng` if it is a generator, or one seeded by it."""
     try:
         return np.random.default_rng(rng)

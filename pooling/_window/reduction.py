@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pooling._arrays import FLOAT32, FLOAT64, INT64, DType, float_type
-from pooling._checks import flag, integer, real
+from pooling._core.arrays import FLOAT32, FLOAT64, INT64, DType, float_type
+from pooling._core.checks import flag, integer, real
 
 
 class Reduction(NamedTuple):
@@ -61,7 +61,7 @@ def norm(p: Any, mean: Any) -> Reduction:
 def _requested(dtype: Any) -> DType:
     try:
         return np.dtype(dtype)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise TypeError(f"dtype must be a NumPy type such as np.float32, got {dtype!r}") from None
 
 

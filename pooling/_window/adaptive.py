@@ -4,9 +4,9 @@ from typing import Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from pooling._arrays import Array, ArrayOrShape
-from pooling._geometry import OutputSize, adaptive
-from pooling._reduction import AVG, MAX, average, selection
+from pooling._core.arrays import Array, ArrayOrShape
+from pooling._window.geometry import OutputSize, adaptive
+from pooling._window.reduction import AVG, MAX, average, selection
 from pooling._windows import backward, forward
 
 

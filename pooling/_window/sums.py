@@ -4,10 +4,10 @@ from typing import Never
 
 from numpy.typing import ArrayLike, DTypeLike
 
-from pooling._arrays import Array, ArrayOrShape
-from pooling._checks import Sizes, refuse_keywords
-from pooling._geometry import Padding, sliding
-from pooling._reduction import SUM, average, norm, total
+from pooling._core.arrays import Array, ArrayOrShape
+from pooling._core.checks import Sizes, refuse_keywords
+from pooling._window.geometry import Padding, sliding
+from pooling._window.reduction import SUM, average, norm, total
 from pooling._windows import backward, forward
 
 

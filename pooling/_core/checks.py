@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from operator import index
-from typing import Any, NoReturn, SupportsIndex, TypeAlias
+from typing import Any, NoReturn, SupportsIndex
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from pooling._operands import are_frozen
 
 LARGEST_SIZE = 2**31 - 1
 
-Sizes: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+type Sizes = SupportsIndex | Sequence[SupportsIndex]
 
 
 def integer(name: str, value: Any, least: int, most: int = LARGEST_SIZE) -> int:
@@ -57,7 +57,7 @@ def real(name: str, value: Any, *, finite: bool = True, positive: bool = False) 
             raise TypeError(f"{name} must be a real number, got {value!r}")
         try:
             value = float(value)
-        except (TypeError, OverflowError):
+        except TypeError, OverflowError:
             raise TypeError(f"{name} must be a real number, got {value!r}") from None
     if (finite and not math.isfinite(value)) or (positive and value <= 0):
         raise ValueError(f"{name} must be a finite{' positive' * positive} number, got {value}")

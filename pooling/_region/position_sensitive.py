@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pooling._arrays import Array, ArrayOrShape, as_array, float_type
-from pooling._boxes import Rois, box_rows, real_array, require_finite
-from pooling._checks import Sizes, choice, integer
-from pooling._regions import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale, slopes
-from pooling._roi_align import align_settings
+from pooling._core.arrays import Array, ArrayOrShape, as_array, float_type
+from pooling._core.checks import Sizes, choice, integer
+from pooling._region.align import align_settings
+from pooling._region.boxes import Rois, box_rows, real_array, require_finite
+from pooling._region.calls import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale, slopes
 
 
 def _pool_settings(output_size: Any, group_size: Any, convention: Any) -> Settings:

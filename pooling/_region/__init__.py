@@ -1,0 +1,1 @@
+"""Operators on boxes: the public functions and the call that they share."""

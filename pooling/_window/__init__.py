@@ -1,0 +1,1 @@
+"""Sliding, adaptive and global windows: the public functions and their plans."""
