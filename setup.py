@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import sys
 import tempfile
 from pathlib import Path
@@ -75,6 +76,7 @@ def extensions() -> list[Extension]:
     for kernel, lanes in KERNELS.items():
         (translated,) = translate(f"pooling._kernels.{kernel}", f"pyx/{kernel}.pyx").sources
         builds = [(isa, lane) for lane in lanes for isa in INSTRUCTION_SETS if isa != "avx512" or lane == "float32"]
+        builds = [each for each in builds if re.search(os.environ.get("POOLING_ONLY", ""), "_".join((kernel, *each)))]
         modules += [variant(kernel, translated, isa, lane) for isa, lane in builds]
     return modules
 

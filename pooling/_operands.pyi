@@ -1,15 +1,21 @@
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 MOST_ELEMENTS: int
+ALLOCATOR: ContextVar[Callable[[Dense], NDArray[Any]]]
 
 def are_frozen(*values: Any) -> bool: ...
+def view_memory(
+    owner: object, address: int, dtype: np.dtype[Any], shape: tuple[int, ...], steps: tuple[int, ...]
+) -> NDArray[Any]: ...
 
 class Dense:
     shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    element_strides: tuple[int, ...]
     order: tuple[int, ...] | None
     dtype: np.dtype[Any]
     size: int

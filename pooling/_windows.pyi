@@ -11,9 +11,11 @@ def forward(
     layout: Any,
     mask: Any = None,
     nodata: Any = None,
+    empty: Any = None,
     out: Any = None,
     seed: int = 0,
     draws: Array | None = None,
+    unit: float = 1.0,
 ) -> Any: ...
 def backward(
     reduction: Reduction,
@@ -25,5 +27,6 @@ def backward(
     nodata: Any = None,
     out: Any = None,
     indices: Any = None,
+    unit: float = 1.0,
 ) -> Array: ...
 def forget_recent_plans() -> None: ...

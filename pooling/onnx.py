@@ -66,11 +66,13 @@ class MaxPool(_Operator):
 
 
 class AveragePool(_Operator):
-    """With `count_include_pad` and no padding, ONNX's own tests count the overhang of `ceil_mode` too."""
+    """With `count_include_pad`, dilation and no padding, ONNX's own tests count the overhang of `ceil_mode` too."""
 
     def _run(self, x: Array, **attributes: Any) -> tuple[Array]:
         counts_padding = bool(attributes.get("count_include_pad"))
-        divisor = prod(attributes["kernel_shape"]) if counts_padding and not any(attributes.get("pads") or ()) else None
+        is_dilated = max(attributes.get("dilations") or [1]) > 1
+        counts_overhang = counts_padding and is_dilated and not any(attributes.get("pads") or ())
+        divisor = prod(attributes["kernel_shape"]) if counts_overhang else None
         return (
             pooling.avg_pool(x, count_include_pad=counts_padding, divisor_override=divisor, **_geometry(x, attributes)),
         )
@@ -128,7 +130,7 @@ class MaxRoiPool(_Operator):
     """Boxes are rows of (image, x1, y1, x2, y2)."""
 
     def _run(self, x: Array, rois: Array, pooled_shape: list[int], spatial_scale: float = 1.0) -> tuple[Array]:
-        return (pooling.roi_pool(x, rois, pooled_shape, spatial_scale),)
+        return (pooling.roi_pool(x, rois, pooled_shape, spatial_scale, layout="NCHW"),)
 
 
 class RoiAlign(_Operator):
@@ -145,6 +147,7 @@ class RoiAlign(_Operator):
             attributes["spatial_scale"],
             attributes["sampling_ratio"],
             aligned=aligned,
+            layout="NCHW",
             mode="onnx_max" if choice("mode", attributes["mode"], ("avg", "max")) == "max" else "avg",
         )
         return (pooled,)

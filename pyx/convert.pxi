@@ -211,9 +211,29 @@ cdef void write_lanes(const Array* array, intp start, intp count, const lane_t* 
         narrow_halves(row, <uint16_t*>target, count, type)
 
 
+cdef lane_t convert_one(const Array* array, intp position) noexcept nogil:
+    cdef const char* data = array.data
+    cdef uint16_t[LANES] halves
+    cdef Type type = array.type
+    cdef int i
+    if type == FLOAT16 or type == BFLOAT16:
+        for i in range(LANES):
+            halves[i] = (<const uint16_t*>data)[position]
+        return first_lane(load_half(halves, type))
+    return (
+        <lane_t>(data[position] != 0) if type == BOOL
+        else <lane_t>(<const int8_t*>data)[position] if type == INT8
+        else <lane_t>(<const uint16_t*>data)[position] if type == UINT16
+        else <lane_t>(<const int16_t*>data)[position] if type == INT16
+        else <lane_t>(<const uint32_t*>data)[position] if type == UINT32
+        else <lane_t>(<const int32_t*>data)[position] if type == INT32
+        else <lane_t>(<const uint64_t*>data)[position] if type == UINT64
+        else <lane_t>(<const int64_t*>data)[position] if type == INT64
+        else <lane_t>(<const float*>data)[position] if type == FLOAT32
+        else <lane_t>(<const double*>data)[position]
+    )
+
+
 cdef inline lane_t read_one(const Array* array, intp position) noexcept nogil:
-    cdef lane_t value = 0
-    if is_lane_type(array.type):
-        return (<const lane_t*>array.data)[position]
-    read_lanes(array, position, 1, &value)
-    return value
+    """Convert one element. Pictures are mostly bytes, so those do without a call."""
+    return <lane_t>(<const uint8_t*>array.data)[position] if array.type == UINT8 else convert_one(array, position)

@@ -48,7 +48,9 @@ cdef inline Vec exp_of_nonpositive(Vec x) noexcept nogil:
     return exp_near_zero(rest, 1) * two_to_rounded(rounded)
 
 
-cdef void raise_block(const lane_t* source, lane_t* target, intp vectors, double p, Vec least, Vec most) noexcept nogil:
+cdef void raise_block(
+    const lane_t* source, lane_t* target, intp vectors, double p, Vec least, Vec most, bint saturates
+) noexcept nogil:
     """Compute 2 ** (p * log2|x|) in three short loops; in one, the processor would wait on a long chain."""
     cdef Vec[POWER_BLOCK] sizes
     cdef Vec[POWER_BLOCK] whole
@@ -57,7 +59,7 @@ cdef void raise_block(const lane_t* source, lane_t* target, intp vectors, double
     cdef double scaled_up = p * (1.0 + (<int64_t>1 << 42)), leading = scaled_up - (scaled_up - p)
     cdef Vec m, z, series, coarse, fine, one = splat(1)
     cdef Bits biased
-    cdef Flags nonzero, extreme = every_lane(False)
+    cdef Flags nonzero, ordinary, extreme = every_lane(False)
     cdef lane_t size
     cdef intp i
     cdef int term
@@ -79,16 +81,27 @@ cdef void raise_block(const lane_t* source, lane_t* target, intp vectors, double
         part[i] = (coarse - (whole[i] - rounder())) + fine
     for i in range(vectors):
         nonzero = unequal(sizes[i], splat(0))
-        extreme = extreme | (nonzero & ~(less(least, sizes[i]) & less(sizes[i], most)))
-        store(target + i * LANES, zero_unless(nonzero, exp_near_zero(part[i], M_LN2) * two_to_rounded(whole[i])))
+        ordinary = less(least, sizes[i]) & less(sizes[i], most)
+        extreme = extreme | (nonzero & ~ordinary)
+        store(target + i * LANES, zero_unless(ordinary, exp_near_zero(part[i], M_LN2) * two_to_rounded(whole[i])))
+    if saturates:
+        for i in range(vectors if any_lane(extreme) else 0):
+            m = load(target + i * LANES)
+            store(target + i * LANES, choose(less(sizes[i], most), m, sizes[i] * splat(HIGHEST)))
+        return
     for i in range(vectors * LANES if any_lane(extreme) else 0):
         size = (<lane_t*>sizes)[i]
         if size != 0 and not first_lane(least) < size < first_lane(most):
             target[i] = <lane_t>pow(size, p)
 
 
-cdef void raise_sizes(const lane_t* source, lane_t* target, intp count, double p) noexcept nogil:
-    """Write |x| ** p, and 0 for 0 whatever p is, for whole vectors; `target` may be `source`."""
+cdef void raise_sizes(
+    const lane_t* source, lane_t* target, intp count, double p, bint saturates=False
+) noexcept nogil:
+    """Write |x| ** p, and 0 for 0 whatever p is, for whole vectors; `target` may be `source`.
+
+    If it `saturates`, powers near the ends of the range may become 0 or infinity, which spares the slow scalar path.
+    """
     cdef double limit
     cdef Vec x
     cdef intp i
@@ -104,5 +117,5 @@ cdef void raise_sizes(const lane_t* source, lane_t* target, intp count, double p
         for i from 0 <= i < count by POWER_BLOCK * LANES:
             raise_block(
                 source + i, target + i, min(<intp>POWER_BLOCK, ceil_div(count - i, LANES)), p,
-                splat(<lane_t>(1 / limit)), splat(<lane_t>limit),
+                splat(<lane_t>(1 / limit)), splat(<lane_t>limit), saturates,
             )

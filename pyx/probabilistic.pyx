@@ -188,6 +188,8 @@ cdef void pool_chunks(void* given, intp first_chunk, intp last_chunk, char* scra
     cdef lane_t* spare = slopes + job.taps * job.chunk
     cdef intp chunk, first, count, i
     for chunk in range(first_chunk, last_chunk):
+        if interrupted():
+            return
         first = chunk * job.chunk
         count = min(job.chunk, job.per_pool.size - first)
         move_cells(job, &job.z, first, count, rows, spare, False)
@@ -306,7 +308,7 @@ cdef bint has_squares(const Job* job) noexcept nogil:
 
 def pool(
     axes, intp channels, z, top_down, per_pool, per_cell, draws=None, p_sample=None, h_sample=None, grad_p=None,
-    grad_h=None
+    grad_h=None, bint interruptible=True
 ):
     """Fill the results; with `grad_p` and `grad_h`, the gradients. It trusts its caller, as the window engine does."""
     cdef Job job
@@ -324,7 +326,8 @@ def pool(
     )
     cdef double work = 12.0 * job.z.size / WORK_LANES
     if has_squares(&job):
-        run(pool_squares, &job, job.per_pool.size // (job.pools[2] * channels), work, 0)
+        run(pool_squares, &job, job.per_pool.size // (job.pools[2] * channels), work, 0, False)
     else:
         scratch_rows = 2 * job.taps + 3 + job.kernel[2]
-        run(pool_chunks, &job, ceil_div(job.per_pool.size, job.chunk), work, scratch_rows * job.chunk * sizeof(lane_t))
+        scratch = scratch_rows * job.chunk * sizeof(lane_t)
+        run(pool_chunks, &job, ceil_div(job.per_pool.size, job.chunk), work, scratch, interruptible)

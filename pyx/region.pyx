@@ -7,6 +7,7 @@ include "region/bins.pxi"
 include "region/winners.pxi"
 include "region/tasks.pxi"
 include "region/batches.pxi"
+include "region/crowding.pxi"
 
 cdef dict KINDS = {
     "align": ALIGN, "pool": POOL, "rfcn": RFCN_POOL, "torchvision": TORCHVISION_PS_POOL, "deformable": DEFORMABLE,
@@ -44,12 +45,14 @@ cdef void sort_boxes(Job* job, const int64_t* box_levels, intp images, intp maps
 
 
 def pool(
-    str direction, settings, bint single, list maps, boxes, box_levels, offsets, pooled, indices, new_slopes=None
+    str direction, settings, bint single, list maps, boxes, box_levels, offsets, pooled, indices, new_slopes=None,
+    bint interruptible=True, ready=None,
 ):
-    """Run one direction of an operator, and tell whether all given indices were in range.
+    """Run one direction of an operator. Return the slopes, or else a word for what went wrong, if anything did.
 
-    It trusts its caller. `maps` holds (x, zeroed gradient, scale, crop) for each level; arrays are aligned
-    (N, C, H, W) views or None. `boxes` and `offsets` are dense float64. `new_slopes(blocks)` allocates zeros.
+    `ready()` is called just before the first write. It trusts its caller. `maps` holds (x, zeroed gradient, scale,
+    crop) for each level; arrays are aligned (N, C, H, W) views or None. `boxes` and `offsets` are dense float64.
+    `new_slopes(blocks)` allocates zeros.
     """
     cdef Job job
     cdef Worker measured
@@ -94,14 +97,16 @@ def pool(
     for number in range(map_count):
         whole.level, whole.image, whole.first = number // images, number % images, ends[number - 1] if number else 0
         whole.count = ends[number] - whole.first
+        if IS_FLOAT32 and job.direction == BACKWARD and crowds_a_cell(&job, &whole):
+            return "crowded"
         if whole.count:
             work += add_batches(&job, batches, whole, threads) * (2 + job.class_channels * job.classes / 4.0)
     choose_blocks(&job, threads)
     if job.direction == SLOPES:
         slopes = new_slopes(job.blocks)
         job.slopes = <double*>view(slopes).data
-    run(
+    cdef bint overflowed = run(
         run_tasks, &job, job.batch_count * job.classes * job.blocks * job.groups[0] * job.groups[1],
-        work + job.pooled.array.size / 2.0, lay_out(&measured, &job, NULL),
+        work + job.pooled.array.size / 2.0, lay_out(&measured, &job, NULL), interruptible, ready,
     )
-    return slopes if job.direction == SLOPES else not job.bad_index
+    return slopes if job.direction == SLOPES else "bad index" if job.bad_index else "overflow" if overflowed else None

@@ -31,6 +31,22 @@ cdef dict RULES = {
     "max": MAX, "min": MIN, "sum": SUM, "argmax": ARGMAX, "argmin": ARGMIN, "moments": MOMENTS, "sample": SAMPLE,
 }
 cdef dict FORMULAS = {"plain": PLAIN, "lp": LP, "weighted": WEIGHTED, "wide_mean": WIDE_MEAN}
+cdef dict CARES = {"few windows": FEW_WINDOWS, "rescaled": RESCALED, "every window": EVERY_WINDOW}
+
+
+cdef Holes read_holes(given) except *:
+    """Read a `pooling._core.validity.Holes`."""
+    cdef Holes holes
+    cdef Array values = view(given.values)
+    memset(&holes, 0, sizeof(Holes))
+    holes.filled, holes.refused, holes.avoided = values.size > 0, values.size == 0, values.size > 1
+    if holes.filled:
+        holes.value = read_one(&values, 0)
+    if holes.avoided:
+        holes.below, holes.nodata, holes.above = read_one(&values, 1), read_one(&values, 2), read_one(&values, 3)
+        if LANE_IS_FLOAT:
+            holes.low, holes.high = <lane_t><double>given.low, <lane_t><double>given.high
+    return holes
 
 
 cdef Axis read_axis(tuple given):
@@ -97,7 +113,7 @@ cdef class Engine:
     def __init__(
         self, intp outer, axes, intp channels, source, target, str rule, str formula="plain", bint backward=False,
         bint masked=False, bint counts=False, bint averages=False, bint counts_padding=False, double divisor=0,
-        double p=1, draw_strides=(0, 0),
+        double p=1, draw_strides=(0, 0), str care="few windows",
     ):
         cdef Job* job = &self.job
         cdef int dim
@@ -110,6 +126,7 @@ cdef class Engine:
             job.target_stride[dim] = job.target_stride[dim + 1] * job.axes[dim + 1].targets if dim < CHANNEL else 1
         job.rule, job.formula, job.backward, job.p = RULES[rule], FORMULAS[formula], backward, p
         job.masked, job.counts, job.averages, job.counts_padding = masked, counts, averages, counts_padding
+        job.care = CARES[care]
         job.planes = 1 + counts + (has_second(job.rule) or job.formula == WEIGHTED or job.formula == WIDE_MEAN)
         job.flips_sign_bit = not LANE_IS_FLOAT and type_of(source) == UINT64 and job.rule != SUM
         job.divisor = divisor or (shared_divisor(job) if averages and not masked else 0)
@@ -129,6 +146,11 @@ cdef class Engine:
         return self.job.schedule
 
     @property
+    def work(self):
+        """The vector operations that a call takes, roughly."""
+        return self.job.schedule.work
+
+    @property
     def can_redo_forward(self):
         """Whether each tile of a backward pass holds enough whole windows to pool them again by itself."""
         return self.job.schedule.levels == 1 and all([
@@ -142,13 +164,16 @@ cdef class Engine:
         if mask is not None:
             read_mask_layout(layout, mask[0], mask[1])
             job.mask = layout
-        if nodata is not None:
+        if nodata is not None and LANE_IS_FLOAT and (scalar.type == INT64 or scalar.type == UINT64):
+            job.exact_nodata = <const uint64_t*>scalar.data
+        elif nodata is not None:
             job.has_nodata, job.nodata = True, read_one(&scalar, 0)
         return 0
 
     def pool(
         self, source, target, indices=None, mask=None, nodata=None, totals=None, x=None, pooled=None,
-        uint64_t seed=0, draws=None, Engine forward=None,
+        uint64_t seed=0, draws=None, Engine forward=None, holes=None, bint interruptible=True, double unit=1,
+        bint restores_unit=True,
     ):
         """Fill `target` and return a status. `mask` is (array shaped like x in memory order, its value bits)."""
         cdef Job job, forward_job
@@ -156,25 +181,35 @@ cdef class Engine:
         self.prepare(&job, &layout, source, mask, nodata)
         job.target, job.indices, job.totals = view(target), view(indices), view(totals)
         job.x, job.pooled, job.seed, job.draws = view(x), view(pooled), seed, view(draws)
+        job.unit, job.restores_unit = unit, restores_unit
+        if holes is not None:
+            job.holes = read_holes(holes)
         if forward is not None:
             forward.prepare(&forward_job, &layout, x, mask, nodata)
-            job.forward = &forward_job
+            job.forward, forward_job.unit = &forward_job, unit
             job.schedule.scratch_bytes += forward_job.schedule.scratch_bytes
             job.schedule.work += forward_job.schedule.work
         if self.skipping.skips and source is not None and nodata is None and drop_channels(
             &layout, job.axes[CHANNEL].sources
         ):
             job.schedule = self.skipping
-        if job.schedule.slices == 1:
-            run(pool_tiles, &job, job.schedule.tiles, job.schedule.work, job.schedule.scratch_bytes)
-            return job.status
-        partials = bytearray(job.schedule.tiles * job.schedule.slices * level_size(&job) * sizeof(lane_t))
-        job.partials = <lane_t*><char*>partials
-        run(pool_slices, &job, job.schedule.tiles * job.schedule.slices, job.schedule.work, job.schedule.scratch_bytes)
-        run(merge_slices, &job, job.schedule.tiles, 0, job.schedule.scratch_bytes)
+        cdef intp tiles = job.schedule.tiles, slices = job.schedule.slices, scratch = job.schedule.scratch_bytes
+        cdef bint overflowed
+        if slices == 1:
+            overflowed = run(pool_tiles, &job, tiles, job.schedule.work, scratch, interruptible)
+        else:
+            partials = bytearray(tiles * slices * level_size(&job) * sizeof(lane_t))
+            job.partials = <lane_t*><char*>partials
+            overflowed = run(pool_slices, &job, tiles * slices, job.schedule.work, scratch)
+            overflowed |= run(merge_slices, &job, tiles, 0, scratch, False)
+        # Asking the processor whether any sum overflowed costs nothing for each window.
+        if job.status == OK and (job.unresolved or (overflowed and job.rule == SUM and job.formula == PLAIN)):
+            return UNRESOLVED
         return job.status
 
-    def scatter(self, values, target, indices, x=None, mask=None, nodata=None, bint overwrites=False):
+    def scatter(
+        self, values, target, indices, x=None, mask=None, nodata=None, bint overwrites=False, bint interruptible=True
+    ):
         """Send one value per window to its index in `target`; without `indices`, to the window's winner in `x`."""
         cdef Job job
         cdef Mask layout
@@ -183,11 +218,11 @@ cdef class Engine:
         scatter.job, scatter.values, scatter.indices, scatter.target = &job, view(values), view(indices), view(target)
         scatter.anywhere = scatter.overwrites = overwrites
         scatter.status = OK
-        run_scatter(&scatter)
+        run_scatter(&scatter, interruptible)
         if scatter.status == BAD_INDEX and scatter.bands > 1 and not scatter.anywhere:
             # Perhaps the index is only outside its own window, so let every band see every index.
             scatter.anywhere, scatter.status = True, OK
-            run_scatter(&scatter)
+            run_scatter(&scatter, interruptible)
         return scatter.status
 
     def gather(self, values, target, indices):

@@ -1,3 +1,6 @@
+import os
+import re
+
 import hypothesis
 import pytest
 
@@ -18,6 +21,24 @@ hypothesis.settings.register_profile(
     "thorough", hypothesis.settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def refuse_unexpected_skip(report):
+    """Fail on a skip whose reason does not match POOLING_EXPECTED_SKIPS, if that is set."""
+    expected = os.environ.get("POOLING_EXPECTED_SKIPS")
+    if expected and report.skipped and not re.search(expected, str(report.longrepr[2])):
+        report.outcome, report.longrepr = "failed", f"unexpected skip: {report.longrepr[2]}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return refuse_unexpected_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return refuse_unexpected_skip((yield))
 
 
 def use_instruction_set(name):

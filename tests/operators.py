@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 
 import pooling
+from pooling._table import OPERATORS, Family
 
 SHAPE = (2, 12, 10, 14)
 ROIS = np.array([[0, 1.3, 0.6, 9.2, 7.7], [1, -2.1, 3.3, 6.4, 12.6], [-1, 0, 0, 1, 1], [1, 4.2, 4.4, 5.1, 6.3]])
@@ -30,7 +31,7 @@ OPTIONS = {
     | {"offsets": np.random.default_rng(0).standard_normal((4, 4, 2, 2)), "group_size": (2, 1)},
     "crop_and_resize": {"boxes": ROIS[:, 1:] / 11, "box_indices": ROIS[:, 0], "output_size": (3, 2), "layout": "NCHW"},
 }
-assert {name for name in pooling.__all__ if f"{name}_backward" in pooling.__all__} == set(OPTIONS)
+assert {name for name in pooling.__all__ if f"{name}_backward" in pooling.__all__} == set(OPERATORS) == set(OPTIONS)
 MASKABLE = [name for name in OPTIONS if "mask" in inspect.signature(getattr(pooling, name)).parameters]
 LOCATING = [name for name in OPTIONS if "return_indices" in inspect.signature(getattr(pooling, name)).parameters]
 
@@ -43,16 +44,19 @@ def first(result):
     return result[0] if isinstance(result, tuple | list) else result
 
 
+def listed(name, array):
+    return [array] if OPERATORS[name].family is Family.PYRAMID_BOXES else array
+
+
 def forward(name, x, **extra):
-    return getattr(pooling, name)([x] if "multiscale" in name else x, **OPTIONS[name] | extra)
+    return OPERATORS[name].function(listed(name, x), **OPTIONS[name] | extra)
 
 
 def backward(name, grad, x, **extra):
     options = OPTIONS[name] | extra
-    if name == "stochastic_pool":
+    if options.pop("rng", None) is not None:
         options.setdefault("indices", forward(name, x, return_indices=True)[1])
-        del options["rng"]
-    if "multiscale" in name and "out" in options:
-        options["out"] = [options["out"]]
-    grads = [grad, np.zeros(SHAPE, np.asarray(grad).dtype)] if "probabilistic" in name else [grad]
-    return getattr(pooling, f"{name}_backward")(*grads, [x] if "multiscale" in name else x, **options)
+    if "out" in options:
+        options["out"] = listed(name, options["out"])
+    grads = [grad] + [np.zeros(SHAPE, np.asarray(grad).dtype) for _ in range(OPERATORS[name].cell_results)]
+    return OPERATORS[name].backward(*grads, listed(name, x), **options)

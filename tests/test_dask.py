@@ -51,6 +51,8 @@ def test_windows(case, kind, dtype, option):
     options |= {"return_indices": option} if kind in ("max", "min") else {}
     options |= {"keepdims": case.seed % 2} if case.family else {}
     x = to_layout(x, case.layout)
+    options |= {"empty": 9} if kind == "avg" and option and case.validity == "mask" else {}
+    options = {key: value for key, value in options.items() if kind != "weighted" or key != "empty"}
     lazy_options = options | ({"mask": chunked(options["mask"], rng)} if "mask" in options else {})
     assert_equal_when_computed(
         getattr(lazy, name)(chunked(x, rng), **lazy_options),
@@ -98,12 +100,36 @@ def test_refusals():
         (TypeError, "max_pool_backward cannot be done lazily", lambda: lazy.max_pool_backward(x, x, 1)),
         (TypeError, "out cannot be filled", lambda: lazy.max_pool(x, 1, out=np.ones(x.shape))),
         (TypeError, "mask=", lambda: lazy.max_pool(da.ma.masked_equal(x, 0), 2)),
+        (TypeError, "mask=", lambda: lazy.avg_pool([np.ma.array([2, 100], mask=[0, 1])] * 2, 2, layout="NL")),
+        (ValueError, "NHWC", lambda: lazy.avg_pool(da.ones((1, 32, 32, 3)), 2)),
         (ValueError, "unknown chunk sizes", lambda: lazy.max_pool(x[x[:, 0, 0, 0] > 0], 2)),
         (ValueError, "stride must be", lambda: lazy.max_pool(x, 2, 0)),
     ]:
         with pytest.raises(error, match=message):
             call()
     assert inspect.signature(lazy.avg_pool) == inspect.signature(pooling.avg_pool)
+
+
+def test_arguments_are_taken_at_the_call():
+    x, size, boxes = da.arange(16.0, chunks=5), [2], [[0.0, 0, 2, 2]]
+    pooled, crops = lazy.max_pool(x, size, layout="L"), lazy.roi_align(x.reshape(1, 1, 4, 4), boxes, 1)
+    size[0], boxes[0][2] = 1, 4.0
+    assert pooled.compute().tolist() == list(range(1, 16, 2))
+    assert crops.compute().item() == 2.5
+
+
+def test_holes_and_huge_values():
+    for value in (np.float32(3e38), np.finfo(float).max):
+        assert lazy.global_avg_pool(da.full(10, value, chunks=3), layout="L").compute() == value
+    x = da.from_array(np.int16([-3, 3]), 1)
+    assert lazy.global_avg_pool(x, layout="L", nodata=0, dtype="i2").compute() == 1
+    for operator, arguments in [(lazy.global_avg_pool, ()), (lazy.avg_pool, (2,))]:
+        assert np.isnan(operator(x, *arguments, layout="L", mask=[0, 0]).compute())
+        with pytest.raises(ValueError, match="empty="):
+            operator(x, *arguments, layout="L", mask=[0, 0], dtype="i2").compute()
+        with pytest.raises(ValueError, match="additive"):
+            operator(x, *arguments, layout="L", mask=[0, -np.inf]).compute()
+    assert lazy.lp_pool(x, 2, 1, "same", 5, mean=True, layout="L").compute().tolist() == [0, 0]
 
 
 def test_blocks_use_one_thread(monkeypatch):

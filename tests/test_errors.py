@@ -130,3 +130,24 @@ def test_a_late_error_leaves_out_alone(operator):
         operator(x, 2, out=out)
     assert (out == 7).all()
     assert operator(x, 5).shape == (2, 4, 1, 1)  # the negative cell is in no window
+
+
+@pytest.mark.parametrize("layout", ["NLD", "NLH", "...LW"])
+def test_an_embedding_axis_is_not_pooled(layout):
+    with pytest.raises(ValueError, match="'NLC'"):
+        pooling.global_avg_pool(np.ones((2, 5, 8)), layout=layout)
+
+
+@pytest.mark.parametrize("colours", [3, 4])
+def test_pictures_need_their_layout(colours):
+    x = np.ones((1, 32, 40, colours))
+    for call in [
+        lambda **options: pooling.max_pool(x, 2, **options).shape,
+        lambda **options: pooling.output_shape(x.shape, 2, **options),
+        lambda **options: pooling.global_avg_pool_backward(x[..., :1, :1], x.shape, **options).shape,
+        lambda **options: pooling.roi_align(x, [[0, 0, 1, 1]], 2, **options).shape,
+    ]:
+        with pytest.raises(ValueError, match="'NHWC'"):
+            call()
+        assert call(layout="NCHW")[1] == 32
+    assert pooling.max_pool(x[:, :31], 2).shape[1] == 31

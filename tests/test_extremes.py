@@ -15,7 +15,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from operators import OPTIONS, backward, first, forward, sample_input
-from support import LAYOUTS, assert_close, from_layout, guarded, to_layout
+from support import BFLOAT16, LAYOUTS, assert_close, from_layout, guarded, to_layout
 
 import pooling
 from pooling import _windows
@@ -221,6 +221,45 @@ def test_scratch_that_cannot_be_had_is_a_memory_error():
     pooling.roi_align(x, [[0, 0, 9, 9]], 1)
     with memory_cap(2**26), pytest.raises(MemoryError, match="scratch"):
         pooling.roi_align(x, [[0, 0, 6000, 6000]], 1)
+
+
+@pytest.mark.skipif(not CAN_CAP, reason="needs a cap on the address space")
+@pytest.mark.parametrize("backward", [pooling.roi_align_backward, pooling.roi_pool_backward])
+def test_a_failed_call_leaves_out_as_it_was(backward):
+    out = np.ones((1, 8, 3000, 3000), np.float16)
+    x, grad = np.broadcast_to(np.float16(1), out.shape), np.ones((1, 8, 1, 1), np.float16)
+    backward(grad, x[..., :9, :9], [[0, 0, 9, 9]], 1)
+    with memory_cap(2**26), pytest.raises(MemoryError, match="scratch"):
+        backward(grad, x, [[0, 0, 3000, 3000]], 1, out=out)
+    assert out.view(np.uint16).all()
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i1", "u2", "i2", "u4", "i4", "u8", "i8", "f2", BFLOAT16])
+def test_a_few_samples_convert_only_their_cells(isa, dtype):
+    x = np.random.default_rng(0).integers(0, 100, (1, 600, 800, 4)).astype(dtype)
+    wide = x.astype(np.float64 if x.itemsize > 2 else np.float32)
+    for call in [
+        lambda x: pooling.crop_and_resize(x, [[0, 0, 1, 1]], [0], 30),
+        lambda x: pooling.roi_align(x, [[0, 0, 799, 599]], 7, 1, 2, layout="NHWC"),
+        lambda x: pooling.roi_align(x, [[0, 0, 799, 599]], 7, 1, 2, mode="max", layout="NHWC"),
+        lambda x: pooling.deformable_ps_roi_pool(x, [[0, 0, 799, 599]], np.ones((1, 2, 1, 1)), 7, layout="NHWC"),
+    ]:
+        expected = call(wide)
+        call(x)
+        tracemalloc.start()
+        y = call(x)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 2**20
+        assert_close(y, expected)
+
+
+@pytest.mark.parametrize("mode", ["max", "onnx_max"])
+def test_a_maximum_of_many_samples_costs_no_more_than_the_map(mode):
+    """Visiting each of these samples would take an hour."""
+    x = np.arange(32.0 * 32).reshape(1, 1, 32, 32)
+    y = pooling.roi_align(x, [[0, 0, 32, 32]] * 1000, 100, 1, 256, mode=mode)
+    assert y[-1, 0, -1, -1] == x.max()
 
 
 def test_a_million_calls_leak_nothing():

@@ -137,7 +137,12 @@ def test_mindspore_levels(params, arrays):
     y = pooling.multiscale_roi_align(
         features, arrays["rois"][:, -4:], 1, [1e-6] * 4, finest_scale=params["finest_scale"], end_inclusive=True
     )
-    np.testing.assert_array_equal(y.ravel().round(), np.ravel(arrays.get("levels", y.ravel().round().clip(0, 3))))
+    if "levels" not in arrays:
+        # MindSpore casts NaN to an integer for inverted boxes, so they are held to our documented rule.
+        sides = arrays["rois"][:, -2:] - arrays["rois"][:, -4:-2] + 1
+        scales = np.sqrt(sides.prod(1).clip(0))
+        arrays = {"levels": np.searchsorted(params["finest_scale"] * np.array([2, 4, 8]), scales, "right")}
+    np.testing.assert_array_equal(y.ravel().round(), np.ravel(arrays["levels"]))
 
 
 def with_last_samples_on_the_edge(params, arrays, images):

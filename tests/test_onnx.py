@@ -69,3 +69,11 @@ def test_operators_without_official_cases():
 def test_indices_count_through_the_whole_tensor(storage_order):
     y, indices = run("MaxPool", [X], outputs=2, kernel_shape=[2, 2], strides=[2, 2], storage_order=storage_order)
     np.testing.assert_array_equal((X.swapaxes(2, 3) if storage_order else X).ravel()[indices], y)
+
+
+def test_the_overhang_of_an_undilated_average_does_not_count():
+    node = onnx.helper.make_node(
+        "AveragePool", ["x"], ["y"], kernel_shape=[3], strides=[3], ceil_mode=1, count_include_pad=1
+    )
+    (y,) = ReferenceEvaluator(node, new_ops=pooling.onnx.OPS).run(None, {"x": np.full((1, 1, 4), 6, np.float32)})
+    assert y.tolist() == [[[6, 6]]]

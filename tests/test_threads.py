@@ -1,5 +1,7 @@
 """Thread counts, forks, and calls from many Python threads."""
 
+import asyncio
+import contextvars
 import os
 import subprocess
 import sys
@@ -59,6 +61,7 @@ def heavy_calls(layout, images):
     yield pooling.global_avg_pool(x.reshape(-1), layout="L")
 
 
+@needs_openmp
 @pytest.mark.usefixtures("isa", "no_back_off")
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("images", [1, 3])
@@ -66,8 +69,85 @@ def test_same_bits_at_every_thread_count(layout, images):
     results = []
     for threads in (1, 2, 3, 7):
         pooling.set_num_threads(threads)
+        before = _runtime.count_threaded_calls()
         results.append([array.tobytes() for array in heavy_calls(layout, images)])
+        assert (_runtime.count_threaded_calls() - before > 20) == (threads > 1)
     assert all(result == results[0] for result in results)
+
+
+def at_each_thread_count(call):
+    results = []
+    for threads in (1, 2, 5):
+        pooling.set_num_threads(threads)
+        before = _runtime.count_threaded_calls()
+        results.append(call().tobytes())
+        assert (_runtime.count_threaded_calls() > before) == (threads > 1)
+    return set(results)
+
+
+@needs_openmp
+@pytest.mark.usefixtures("isa", "no_back_off")
+@pytest.mark.parametrize("layout", LAYOUTS[:2])
+@pytest.mark.parametrize(("channels", "bins"), [(256, 14), (100, 21), (64, 30)])
+def test_deformed_bins_have_the_same_bits(layout, channels, bins):
+    rng = np.random.default_rng(0)
+    x = to_layout(rng.standard_normal((1, channels, 50, 50), np.float32), layout)
+    rois, offsets = np.sort(rng.random((100, 2, 2)) * 50, 1).reshape(100, 4), rng.standard_normal((100, 2, bins, bins))
+    assert len(at_each_thread_count(lambda: pooling.deformable_ps_roi_pool(x, rois, offsets, bins, layout=layout))) == 1
+
+
+@needs_openmp
+@needs_torch
+@pytest.mark.usefixtures("no_back_off")
+@pytest.mark.parametrize("operator", [pooling.avg_pool, pooling.max_pool])
+def test_flushing_denormals_changes_no_bit(operator):
+    import torch
+
+    x = np.full((1, 16, 200, 200), 1e-40, np.float32)
+    expected = x[..., ::2, ::2].tobytes()
+    operator(x, 2)
+    is_flushing = torch.set_flush_denormal(True)
+    try:
+        assert at_each_thread_count(lambda: operator(x, 2)) == {expected}
+        assert not (x * 1).any() or not is_flushing
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@needs_openmp
+def test_threads_back_off_after_a_loss_and_return():
+    program = """
+import time, numpy as np, pooling
+from pooling._runtime import back_off, count_threaded_calls
+pooling.set_num_threads(2)
+x = np.ones((8, 64, 112, 112), "f4")
+pauses = [back_off(0.001) for _ in range(5)]
+print([round(pause * 1000) for pause in pauses], back_off(0), back_off(60))
+pooling.max_pool(x, 2)
+print(count_threaded_calls())
+back_off(1e-4)
+time.sleep(0.1)
+pooling.max_pool(x, 2)
+print(count_threaded_calls())
+"""
+    assert run_python(program) == "[2, 8, 32, 64, 64] 0.0 2.0\n0\n1\n"
+
+
+@needs_openmp
+def test_the_least_limit_holds_in_each_context():
+    async def task(limit):
+        with pooling.thread_limit(limit):
+            await asyncio.sleep(0)
+            return pooling.get_num_threads()
+
+    async def interleaved():
+        return await asyncio.gather(task(1), task(3), task(2))
+
+    pooling.set_num_threads(4)
+    with pooling.thread_limit(1), pooling.thread_limit(2):
+        assert pooling.get_num_threads() == 1
+    assert asyncio.run(interleaved()) == [1, 3, 2]
+    assert pooling.get_num_threads() == 4
 
 
 @pytest.mark.usefixtures("no_back_off")
@@ -75,7 +155,9 @@ def test_cancelling_gradients_on_one_pixel():
     grad = np.tile(np.float32([1e8, 1, -1e8]).reshape(3, 1, 1, 1), (500, 256, 1, 1))
     for threads in (1, 2, 5):
         pooling.set_num_threads(threads)
-        assert not pooling.roi_align_backward(grad, (1, 256, 2, 2), [[0, 0, 1, 1]] * 1500, 1).any()
+        # A few boxes are added in order in float32, and many in float64.
+        assert not pooling.roi_align_backward(grad[:300], (1, 256, 2, 2), [[0, 0, 1, 1]] * 300, 1).any()
+        assert (pooling.roi_align_backward(grad, (1, 256, 2, 2), [[0, 0, 1, 1]] * 1500, 1)[..., 0, 0] == 500).all()
 
 
 @pytest.mark.usefixtures("no_back_off")
@@ -122,11 +204,14 @@ def test_thread_count_follows_the_environment():
     program = "import pooling; print(pooling.get_num_threads())"
     assert run_python(program, OMP_NUM_THREADS="3") == "3\n"
     assert run_python("import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);" + program) == "1\n"
+    assert run_python("import os, pooling; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);" + program) == "1\n"
+    assert run_python("import pooling; pooling.set_num_threads(2);" + program, OMP_THREAD_LIMIT="1") == "1\n"
     with threadpoolctl.threadpool_limits(1, "openmp"):
         assert pooling.get_num_threads() == 1
     pooling.set_num_threads(5)
     with pooling.thread_limit(2), ThreadPoolExecutor(1) as other:
-        assert (pooling.get_num_threads(), other.submit(pooling.get_num_threads).result()) == (2, 5)
+        elsewhere = other.submit(contextvars.Context().run, pooling.get_num_threads).result()
+        assert (pooling.get_num_threads(), elsewhere) == (2, 5)
     assert pooling.get_num_threads() == 5
 
 
@@ -138,13 +223,16 @@ def test_thread_count_follows_the_environment():
         ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
         ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
         ({}, None),
+        ({"cpu.max": "max 100000", "a/cpu.max": "300000 100000", "a/b/cpu.max": "500000 100000"}, 3),
+        ({"cpu/c/cpu.cfs_quota_us": "200000", "cpu/c/cpu.cfs_period_us": "100000"}, 2),
+        *[({"cpu.max": odd}, None) for odd in ("5", "5 0", "1 2 3", "² 5", "5 x")],
     ],
 )
 def test_container_quota(tmp_path, files, cores):
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
+    for name, text in (files | {"groups": "0::/a/b\n4:cpu,cpuacct:/c\n3:memory:/d\nnonsense\n"}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    assert _config.cpu_quota(str(tmp_path)) == cores
+    assert _config.cpu_quota(str(tmp_path), str(tmp_path / "groups")) == cores
 
 
 POOL = "import pooling; pooling.set_num_threads(2); y = pooling.max_pool(np.ones((8, 64, 112, 112), 'f4'), 3, 2, 1)"
@@ -168,12 +256,61 @@ import os, signal, numpy as np
 if os.fork() == 0:
     signal.alarm(30)
     {POOL}
-    os._exit(int(y.sum() != y.size))
+    os._exit(int(y.sum() != y.size or (pooling._runtime.OPENMP and pooling.get_num_threads() != 2)))
 assert os.wait()[1] == 0
 {POOL}
 print(y.min())
 """
     assert run_python(program) == "1.0\n"
+
+
+@needs_openmp
+@pytest.mark.parametrize("method", ["forkserver", "fork"])
+def test_workers_have_threads_only_if_they_ask(tmp_path, method):
+    (tmp_path / "main.py").write_text(f"""
+import multiprocessing, numpy as np, pooling
+from pooling import _runtime
+
+def work():
+    default, before = pooling.get_num_threads(), _runtime.count_threaded_calls()
+    _runtime.hold_back_off(True)
+    {POOL.removeprefix("import pooling; ")}
+    return default, _runtime.count_threaded_calls() - before, float(y.min())
+
+if __name__ == "__main__":
+    work()
+    with multiprocessing.get_context("{method}").Pool(1) as pool:
+        print(pool.apply(work))
+""")
+    done = subprocess.run([sys.executable, tmp_path / "main.py"], capture_output=True, text=True, timeout=120)
+    assert done.stdout == "(1, 1, 1.0)\n", done.stderr
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+@pytest.mark.parametrize(
+    "call",
+    [
+        "stochastic_pool(np.ones((3000, 3000), 'f4'), 301, 1, layout='HW')",
+        "max_pool(np.ones((9000, 9000), 'f4'), 4001, 1, layout='HW', return_indices=True, out=out)",
+        "roi_align_backward(np.ones((40000, 8, 1, 1)), (1, 8, 999, 999), [[0, 0, 999, 999]] * 40000, 1)",
+    ],
+    ids=["draws", "out", "boxes"],
+)
+@pytest.mark.bulky
+def test_a_signal_stops_a_long_call(call, threads):
+    """Each of these calls would take minutes, and so outlast the time that `run_python` allows."""
+    program = f"""
+import signal, numpy as np, pooling
+pooling.set_num_threads({threads})
+out = np.zeros((5000, 5000), "f4")
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.setitimer(signal.ITIMER_REAL, 1)
+try:
+    pooling.{call}
+except KeyboardInterrupt:
+    print(out.any(), pooling.max_pool([1, 2], 2, layout="L"))
+"""
+    assert run_python(program) == "False [2]\n"
 
 
 @pytest.mark.parametrize("name", _kernels.AVAILABLE)

@@ -1,8 +1,10 @@
 """The PyTorch adapter, and through it PyTorch and torchvision as live oracles."""
 
+import contextlib
 import copy
 import io
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 torch = pytest.importorskip("torch")
 torchvision = pytest.importorskip("torchvision")
 
+from torch.autograd import forward_ad  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
 import pooling.torch as ours  # noqa: E402
@@ -19,6 +22,24 @@ from pooling.torch import _operators  # noqa: E402
 
 WINDOWS = [f"{kind}_pool{rank}d" for kind in ("max", "avg", "adaptive_max", "adaptive_avg") for rank in (1, 2, 3)]
 ROIS = torch.tensor([[0, 1.3, 0.6, 7.2, 6.7], [1, -2.1, 3.3, 6.4, 7.6], [1, 4.2, 4.4, 5.6, 6.3]])
+
+
+@pytest.fixture(autouse=True)
+def served(monkeypatch):
+    """List the NumPy functions that serve calls, since PyTorch would give the same results if all fell back to it."""
+    names, run = [], _operators.run_as_torch
+
+    def spy(function, *arrays, **options):
+        names.append(function.__name__)
+        return run(function, *arrays, **options)
+
+    monkeypatch.setattr(_operators, "run_as_torch", spy)
+    spy.names = names
+    return names
+
+
+def count_served():
+    return len(_operators.run_as_torch.names)
 
 
 def first(result):
@@ -29,6 +50,7 @@ def assert_same_both_ways(function, reference, x, *arguments, backward=True, **o
     """Compare results in inference and under autograd, and gradients; half types are held to float32's results."""
     tolerance = {"rtol": 2e-2, "atol": 2e-2} if x.element_size() == 2 else {"rtol": 1e-4, "atol": 1e-4}
     ours_x, their_x = x.detach().requires_grad_(), (x.float() if x.element_size() == 2 else x).detach().requires_grad_()
+    before = count_served()
     expected, actual = reference(their_x, *arguments, **options), function(ours_x, *arguments, **options)
     assert first(actual).dtype == x.dtype
     assert_close(actual, expected, check_dtype=False, **tolerance)
@@ -38,6 +60,7 @@ def assert_same_both_ways(function, reference, x, *arguments, backward=True, **o
         first(actual).backward(grad)
         first(expected).backward(grad.to(their_x.dtype))
         assert_close(ours_x.grad, their_x.grad, check_dtype=False, **tolerance)
+    assert count_served() - before == 2 + backward or not first(actual).numel()
 
 
 @pytest.fixture(scope="module")
@@ -160,7 +183,9 @@ def test_opcheck(name, memory_format, monkeypatch):
 def test_compiles_without_graph_breaks(name):
     torch.compiler.reset()
     compiled, x = torch.compile(CALLS[name], fullgraph=True, backend="aot_eager"), features()
-    assert_close(compiled(x), CALLS[name](x))
+    result = compiled(x)
+    assert count_served()
+    assert_close(result, CALLS[name](x))
     assert_close(*(torch.autograd.grad(first(function(x)).sum(), x) for function in (compiled, CALLS[name])))
 
 
@@ -172,6 +197,7 @@ def test_inductor_with_changing_shapes():
     for size in (9, 12, 15):
         x = torch.randn(2, 3, size, size + 4)
         assert_close(compiled(x), model(x))
+    assert count_served() == 6
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=str)
@@ -180,19 +206,24 @@ def test_no_copy_and_torchs_thread_count(memory_format, monkeypatch):
 
     x, seen = torch.ones(2, 3, 8, 8).contiguous(memory_format=memory_format), []
 
-    def spy(array, *_arguments):
-        seen.append((array.ctypes.data, pooling.get_num_threads()))
-        return array
+    def spy(reduction, array, *arguments, forward=pooling._window.extrema.forward):
+        result = forward(reduction, array, *arguments)
+        seen.append((array.ctypes.data, pooling.get_num_threads(), result.ctypes.data))
+        return result
 
-    monkeypatch.setattr("pooling._window.extrema.forward", lambda _reduction, *arguments: spy(*arguments))
+    monkeypatch.setattr("pooling._window.extrema.forward", spy)
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
     pooling.set_num_threads(4)
     try:
-        assert ours.max_pool2d(x, 1).data_ptr() == x.data_ptr()
+        torch.set_num_threads(1)
+        y = ours.max_pool2d(x, 1)
+        torch.set_num_threads(3)
+        with pooling.thread_limit(1):
+            ours.max_pool2d(x, 1)
     finally:
         torch.set_num_threads(threads)
-    assert seen == [(x.data_ptr(), 1)]
+    assert [each[:2] for each in seen] == [(x.data_ptr(), 1)] * 2
+    assert y.data_ptr() == seen[0][2]
 
 
 def test_core_functions_take_tensors():
@@ -205,15 +236,109 @@ def test_core_functions_take_tensors():
         pooling.max_pool(x.requires_grad_(), 2, layout="L")
 
 
-def test_transforms_and_traces_use_pytorchs_kernels():
+def test_transforms_and_exports_use_pytorchs_kernels():
     x = torch.randn(3, 2, 6, 6)
     expected = torch.nn.functional.avg_pool2d(x, 2)
     assert_close(torch.vmap(lambda each: ours.avg_pool2d(each, 2))(x), expected)
     assert_close(torch.func.jvp(lambda each: ours.avg_pool2d(each, 2), (x,), (x,))[1], expected)
     model = ours.accelerate(torch.nn.Sequential(torch.nn.AvgPool2d(2)))
-    assert_close(torch.jit.trace(model, x * 0)(x), expected)
-    assert_close(torch.jit.script(model)(x), expected)
     assert "pooling" not in str(torch.export.export(model, (x,)).graph)
+    assert count_served() == 0
+
+
+@pytest.mark.parametrize("name", ["max", "avg", "adaptive max", "adaptive avg"])
+def test_tangents_inside_compile(name):
+    def tangent(x):
+        return torch.func.jvp(CALLS[name], (x,), (x.sin(),))[1]
+
+    torch.compiler.reset()
+    x = features().detach()
+    expected = torch.autograd.functional.jvp(CALLS[name], x, x.sin())[1]
+    assert_close(torch.compile(tangent, backend="aot_eager")(x), expected)
+    small = x[:1, :1]
+    jacobian = torch.compile(torch.func.jacfwd(CALLS[name]), backend="aot_eager")(small)
+    assert_close(jacobian, torch.autograd.functional.jacobian(CALLS[name], small))
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize("name", list(CALLS)[6:])
+def test_forward_mode_is_never_silently_wrong(name, compiles):
+    def with_duals(x):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(first(CALLS[name](forward_ad.make_dual(x, x)))).tangent
+
+    torch.compiler.reset()
+    for tangent in (with_duals, lambda x: torch.func.jvp(CALLS[name], (x,), (x,))):
+        with pytest.raises((NotImplementedError, RuntimeError), match=r"forward|jvp|functorch"):
+            (torch.compile(tangent, backend="aot_eager") if compiles else tangent)(features().detach())
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_tensors_can_still_be_resized(name):
+    x, tracked = features().detach().clone(), features()
+    results = CALLS[name](x)
+    gradient = torch.autograd.grad(first(CALLS[name](tracked)).sum(), tracked)
+    for tensor in (x, tracked, *gradient, *(results if isinstance(results, tuple) else [results])):
+        assert tensor.untyped_storage().resizable()
+    assert x.resize_(10**5).shape == (10**5,)
+
+
+@pytest.mark.parametrize("module", ["RoIAlign", "RoIPool", "PSRoIAlign", "PSRoIPool"])
+def test_strict_export(module):
+    original = getattr(torchvision.ops, module)(2, 0.5, *[2] * module.endswith("Align"))
+    x = features().detach().float()
+    exported = torch.export.export(ours.accelerate(copy.deepcopy(original)), (x, ROIS), strict=True)
+    assert "pooling" not in str(exported.graph).replace("pooling/", "")
+    assert_close(exported.module()(x, ROIS), original(x, ROIS))
+
+
+def test_overrides_are_called():
+    class Watched(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, arguments=(), options=None):
+            return (
+                "mine"
+                if "pool" in function.__name__
+                else super().__torch_function__(function, types, arguments, options)
+            )
+
+    x = torch.ones(1, 1, 4, 4).as_subclass(Watched)
+    assert [getattr(ours, name)(x, 2) for name in WINDOWS[1::3]] == ["mine"] * 4
+
+
+def test_in_the_place_of_pytorchs_functions(monkeypatch):
+    x = torch.arange(16).reshape(1, 1, 4, 4)
+    monkeypatch.setattr(torch.nn.functional, "max_pool2d", ours.max_pool2d)
+    monkeypatch.setattr(torchvision.ops, "roi_align", ours.roi_align)
+    assert torch.nn.MaxPool2d(2)(x).flatten().tolist() == [5, 7, 13, 15]
+    assert torchvision.ops.roi_align(x.float().to("meta"), ROIS.to("meta"), 2).shape == (3, 1, 2, 2)
+
+
+@pytest.mark.parametrize("mistake", [True, 1.0, (True, True), (1.0, 1.0)])
+def test_a_mistake_does_not_spoil_the_next_call(mistake):
+    x = torch.rand(1, 1, 13, 11)
+    with contextlib.suppress(TypeError):
+        ours.max_pool2d(x, 2, 2, 0, mistake)
+    for dilation in (1, (1, 1)):
+        assert_same_both_ways(ours.max_pool2d, torch.nn.functional.max_pool2d, x, 2, 2, 0, dilation)
+
+
+def test_a_model_that_the_first_release_pickled():
+    stored = pickle.loads((Path(__file__).parent / "stored" / "accelerated_v1.pickle").read_bytes())
+    assert len(stored) == 17
+    for name, module in stored.items():
+        original = copy.copy(module)
+        original.__class__ = getattr(torch.nn, type(module).__name__, None) or getattr(
+            torchvision.ops, type(module).__name__
+        )
+        x = torch.rand(2, 4, *[8] * (int(name[-1]) if name[-1].isdigit() else 2), requires_grad=True)
+        arguments = (
+            ({"0": x}, [ROIS[:1, 1:], ROIS[1:, 1:]], [(8, 8)] * 2)
+            if name == "pyramid"
+            else (x, ROIS)[: 1 + ("roi" in name)]
+        )
+        assert_close(module(*arguments), original(*arguments))
+    assert count_served() == 17
 
 
 def test_an_accelerated_classifier_is_the_same_model():
@@ -226,6 +351,7 @@ def test_an_accelerated_classifier_is_the_same_model():
     torch.save(fast, buffer)
     for same in (fast, copy.deepcopy(fast), torch.load(io.BytesIO(buffer.getvalue()), weights_only=False)):
         assert_close(same(x), model(x))
+    assert count_served() == 3 * 14
     assert fast.to("meta")(x.to("meta")).shape == (1, 1000)
 
 

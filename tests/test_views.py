@@ -88,7 +88,7 @@ def test_out_may_overlap_the_input(name):
 def test_masks(name, view):
     x, mask = sample_input(), np.random.default_rng(2).random((2, 10, 14)) < 0.6
     y = forward(name, x, mask=mask)
-    held = VIEWS[view](np.where(mask, 1e-3, -0.0).astype(np.float32))
+    held = VIEWS[view](np.where(mask, 1, -0.0).astype(np.float32))
     poisoned = np.where(mask[:, None], x, np.nan)
     for source in (poisoned, VIEWS[view](poisoned)):
         assert_close(forward(name, source, mask=held), y)
@@ -181,3 +181,16 @@ def test_dense_input_is_never_copied(order, dtype):
     if order != "F":  # in Fortran order the spatial axes are reversed, and the first of tied cells must win
         calls.append(lambda: pooling.max_pool_backward(grad, x, 3, 1, 1, mask=mask))
     assert [number for number, call in enumerate(calls) if extra_bytes(call) > 2**20] == []
+
+
+def test_an_object_with_only_dlpack():
+    class Exported:
+        __dlpack__ = staticmethod(np.float32([1, 4, 2, 3]).__dlpack__)
+
+    assert pooling.max_pool(Exported(), 2, layout="L").tolist() == [4, 3]
+
+
+def test_a_data_array_in_memory():
+    xarray = pytest.importorskip("xarray")
+    x, mask = xarray.DataArray([1, 4, 2, 3]), xarray.DataArray([1, 0, 1, 1])
+    assert pooling.max_pool(x, 2, layout="L", mask=mask).tolist() == [1, 3]

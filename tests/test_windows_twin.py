@@ -49,7 +49,7 @@ def test_sums_of_floats(case, dtype, variant):
     y = case.call(name, x, **options)
     assert y.dtype == dtype
     sizes = np.abs(np.nan_to_num(windows.values, posinf=0, neginf=0)).sum(-1) / divisor
-    assert_close(y, case.fill_empty(windows.values.sum(-1) / divisor, windows), sizes.max())
+    assert_close(y, case.fill_empty(windows.values.sum(-1) / divisor, windows, name == "avg_pool"), sizes.max())
     grad = case.random(dtype, y.shape, specials=True)
     shares = (grad.astype(float) / divisor)[..., None]
     scale = windows.spread(np.abs(np.nan_to_num(shares, posinf=0, neginf=0))).max()
@@ -63,10 +63,18 @@ def test_sums_of_integers(case, dtype):
     total, divisor = windows.exact_sum(), windows.divisor(case.counts_padding).astype(object)
     mean = case.call("avg_pool", x)
     assert mean.dtype == (np.float32 if dtype.itemsize < 4 else np.float64)
-    assert_close(mean, case.fill_empty((total / divisor).astype(float), windows), np.abs(windows.values).max())
+    assert_close(mean, case.fill_empty((total / divisor).astype(float), windows, True), np.abs(windows.values).max())
     if dtype.kind != "b" and total.size < 20000:
         rounded = np.frompyfunc(lambda a, b: round(Fraction(a, b)), 2, 1)(total, divisor).astype(dtype)
-        assert_same(case.call("avg_pool", x, dtype=dtype), case.fill_empty(rounded, windows))
+        if case.nodata is not None:
+            rounded[rounded == case.nodata] += np.where(total < divisor * case.nodata, -1, 1)[
+                rounded == case.nodata
+            ].astype(dtype)
+        if case.validity == "mask" and "empty" not in case.options and not windows.count.all():
+            with pytest.raises(ValueError, match="empty="):
+                case.call("avg_pool", x, dtype=dtype)
+        else:
+            assert_same(case.call("avg_pool", x, dtype=dtype), case.fill_empty(rounded, windows))
     if not case.family:
         assert_same(case.call("sum_pool", x), case.fill_empty(windows.raw.sum(-1, where=windows.valid), windows))
 
@@ -83,7 +91,7 @@ def test_lp(case, dtype, p, mean, magnitude):
     x = (case.random(np.float64) * {2: 1, 4: magnitude, 8: magnitude**10}[dtype.itemsize]).astype(dtype)
     windows = case.prepare(x)
     y, slopes = windows.lp(p, windows.divisor(case.counts_padding) if mean else 1)
-    assert_close(case.call("lp_pool", x, p=p, mean=mean), case.fill_empty(y, windows), 0)
+    assert_close(case.call("lp_pool", x, p=p, mean=mean), case.fill_empty(y, windows, mean), 0)
     grad = case.random(np.float64 if dtype == np.float64 else np.float32, y.shape)
     terms = slopes * grad[..., None]
     scale = windows.spread(np.abs(terms)).max() * max(p / 10, 1)

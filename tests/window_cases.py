@@ -20,6 +20,7 @@ class Case:
     geometry: dict
     validity: str
     seed: int
+    takes_empty: bool = False
 
     @property
     def axes(self):
@@ -45,10 +46,15 @@ class Case:
             self.nodata = self.options["nodata"] = rng.choice([1, np.nan]) if x.dtype.kind not in "biu" else 1
             x[rng.random(x.shape) < 0.4] = self.nodata
             valid &= x == x if np.isnan(self.nodata) else x != self.nodata
+        if rng.random() < 0.3 and self.takes_empty:
+            self.options["empty"] = 0 if x.dtype.kind == "b" else 7
         return Windows(x, self.axes, valid)
 
-    def fill_empty(self, y, windows):
-        return y if self.nodata is None else np.where(windows.count == 0, np.array(self.nodata).astype(y.dtype), y)
+    def fill_empty(self, y, windows, averages=False):
+        hole = self.options.get("empty", self.nodata)
+        if hole is None and averages and self.validity and y.dtype.kind == "f":
+            hole = np.nan
+        return y if hole is None else np.where(windows.count == 0, np.array(hole).astype(y.dtype), y)
 
     def call(self, name, *arrays, **options):
         """Call an operator in the case's layout, on (N, C, ...) arrays."""
@@ -123,7 +129,7 @@ def cases(draw, families=("", "", "", "adaptive_", "global_"), masks=True):
         geometry = {"output_size": [int(rng.integers(1, rng.choice([4, 2 * length + 2]))) for length in lengths]}
     validity = str(rng.choice(["", "", "", "mask", "nodata", "mask nodata"])) if masks else ""
     case = Case(
-        (*rng.permutation(others).tolist(), *lengths), str(rng.choice(LAYOUTS)), family, geometry, validity, seed
+        (*rng.permutation(others).tolist(), *lengths), str(rng.choice(LAYOUTS)), family, geometry, validity, seed, masks
     )
     axes = case.axes
     assume(

@@ -1,13 +1,15 @@
 """From what callers hold to the dense arrays that kernels read and write."""
 
 import sys
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pooling._core.checks import frozen
-from pooling._operands import Dense
+from pooling._operands import ALLOCATOR, Dense, view_memory
 
 type Array = NDArray[Any]
 type DType = np.dtype[Any]
@@ -23,32 +25,49 @@ def _has_masked_cells(value: Any) -> bool:
     return bool(np.ma.is_masked(value))
 
 
+def refuse_masked_cells(name: str, value: Any) -> None:
+    """Refuse a masked array, or a list of them, since a conversion would drop the mask."""
+    if "numpy.ma" in sys.modules and _has_masked_cells(value):
+        raise TypeError(f"{name} is a masked array; pass {name}.data, and for x also mask=~np.ma.getmaskarray(x)")
+
+
+def is_lazy(value: Any) -> bool:
+    """Tell whether Dask holds the data; xarray's objects have the method either way."""
+    return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
+
+
 def as_array(name: str, value: Any) -> Array:
     """View a value as a NumPy array, refusing those that would lose their meaning or be loaded whole."""
     if type(value) is np.ndarray:
         return value
-    if "numpy.ma" in sys.modules and _has_masked_cells(value):
-        raise TypeError(f"{name} is a masked array; pass {name}.data, and for x also mask=~np.ma.getmaskarray(x)")
-    if hasattr(value, "__dask_graph__"):
+    refuse_masked_cells(name, value)
+    if is_lazy(value):
         raise TypeError(f"{name} is a Dask array; pass {name}.compute(), or pool a Dask x lazily with pooling.dask")
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
         if value.requires_grad or not value.is_cpu:
             raise TypeError(f"{name} needs gradients or is not on the CPU; use pooling.torch, or {name}.detach().cpu()")
         return tensor_to_array(value)
     try:
-        return np.asarray(value)
+        only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+        return np.from_dlpack(value) if only_dlpack else np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} cannot be made into an array: {error}") from None
 
 
-def tensor_to_array(tensor: Any) -> Array:
-    """View a CPU tensor, also one of bfloat16, which NumPy alone lacks."""
-    torch = sys.modules["torch"]
-    if tensor.dtype is not torch.bfloat16:
-        return tensor.numpy(force=True)
-    from ml_dtypes import bfloat16
+@cache
+def numpy_type(torch_type: Any) -> DType:
+    """Return NumPy's type for one of PyTorch's."""
+    name = str(torch_type).removeprefix("torch.")
+    return np.dtype(import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
 
-    return tensor.resolve_neg().view(torch.int16).numpy().view(bfloat16)
+
+def tensor_to_array(tensor: Any) -> Array:
+    """View a CPU tensor. Its own `numpy()` would forbid resizing it ever after, and lacks bfloat16."""
+    if tensor.is_neg() or tensor.is_conj():
+        tensor = tensor.resolve_neg().resolve_conj()
+    if tensor.layout is not sys.modules["torch"].strided or not (address := tensor.data_ptr()):
+        return np.empty(tensor.shape, numpy_type(tensor.dtype)) if 0 in tensor.shape else tensor.numpy(force=True)
+    return view_memory(tensor, address, numpy_type(tensor.dtype), tuple(tensor.shape), tensor.stride())
 
 
 def as_shape(name: str, value: Any) -> Shape:
@@ -90,6 +109,10 @@ class Form(Dense):
 
     def zeros(self) -> Array:
         """Allocate zeros, whose pages cost nothing until they are touched."""
+        if ALLOCATOR.get(None):
+            array = self.empty()
+            array.fill(0)
+            return array
         order = self.order or range(len(self.shape))
         memory = np.zeros([self.shape[axis] for axis in order], self.dtype)
         return memory.transpose(np.argsort(order)) if self.order else memory

@@ -1,9 +1,9 @@
 """Threads, and what this build is made of."""
 
-import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from pooling import _kernels, _runtime
 from pooling._core.checks import integer
 
 VERSION = "0.1.0"
-MOST_THREADS = 1024
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 
 
@@ -22,7 +21,7 @@ def set_num_threads(n: int | None) -> None:
     ----------
     n : int or None
         From 1 to 1024. ``None`` restores the default, which follows ``OMP_NUM_THREADS``, threadpoolctl,
-        CPU affinity and a container's CPU quota.
+        CPU affinity and a container's CPU quota, and is 1 in a forked process.
 
     Examples
     --------
@@ -31,16 +30,16 @@ def set_num_threads(n: int | None) -> None:
     1
     >>> pooling.set_num_threads(None)
     """
-    _runtime.choose_threads(0 if n is None else integer("n", n, 1, MOST_THREADS))
+    _runtime.choose_threads(0 if n is None else integer("n", n, 1, _runtime.MOST_THREADS))
 
 
 def get_num_threads() -> int:
-    """Return how many threads a large call from this thread may use.
+    """Return how many threads a large call in this context may use.
 
     Returns
     -------
     int
-        Always 1 in a forked process, and in a build without OpenMP.
+        Always 1 in a build without OpenMP.
 
     Examples
     --------
@@ -52,7 +51,9 @@ def get_num_threads() -> int:
 
 @contextmanager
 def thread_limit(n: int) -> Iterator[None]:
-    """Cap the threads of the calls that this Python thread makes inside a ``with`` block.
+    """Cap the threads of the calls that this Python thread or asyncio task makes inside a ``with`` block.
+
+    Of nested limits, the least holds.
 
     Parameters
     ----------
@@ -65,11 +66,8 @@ def thread_limit(n: int) -> Iterator[None]:
     ...     pooling.get_num_threads()
     1
     """
-    previous = _runtime.swap_local_limit(integer("n", n, 1, MOST_THREADS))
-    try:
+    with _runtime.LIMIT.set(min(_runtime.LIMIT.get(), integer("n", n, 1, _runtime.MOST_THREADS))):
         yield
-    finally:
-        _runtime.swap_local_limit(previous)
 
 
 def show_config() -> None:
@@ -96,11 +94,23 @@ def _read(path: str) -> str:
         return ""
 
 
-def cpu_quota(root: str = "/sys/fs/cgroup") -> int | None:
-    """Return the cores that a container may use; OpenMP does not look at this."""
-    version_1 = _read(f"{root}/cpu/cpu.cfs_quota_us") + " " + _read(f"{root}/cpu/cpu.cfs_period_us")
-    fields = (_read(f"{root}/cpu.max") or version_1).split()
-    return math.ceil(int(fields[0]) / int(fields[1])) if fields and fields[0].isdigit() else None
+def _quota_in(folder: str) -> int | None:
+    version_1 = _read(f"{folder}/cpu.cfs_quota_us") + " " + _read(f"{folder}/cpu.cfs_period_us")
+    try:
+        quota, period = map(int, (_read(f"{folder}/cpu.max") or version_1).split())
+    except ValueError:
+        return None
+    return -(-quota // period) if quota > 0 and period > 0 else None
+
+
+def cpu_quota(root: str = "/sys/fs/cgroup", groups: str = "/proc/self/cgroup") -> int | None:
+    """Return the cores that this process's control group and those above it allow; OpenMP does not look at this."""
+    folders = {root, f"{root}/cpu"}
+    for line in _read(groups).splitlines():
+        controllers, _, path = line.partition(":")[2].partition(":")
+        if not controllers or "cpu" in controllers.split(","):
+            folders.update(accumulate([root + "/cpu" * bool(controllers), *path.split("/")[1:]], os.path.join))
+    return min(filter(None, map(_quota_in, folders)), default=None)
 
 
 def _was_forked() -> bool:
@@ -112,5 +122,6 @@ def _was_forked() -> bool:
 os.register_at_fork(after_in_child=_runtime.mark_forked)
 if _was_forked():
     _runtime.mark_forked()
-if "OMP_NUM_THREADS" not in os.environ and (_quota := cpu_quota()):
-    _runtime.set_cpu_quota(_quota)
+_chosen_by_user = "OMP_NUM_THREADS" in os.environ
+_quota = None if _chosen_by_user else cpu_quota()
+_runtime.set_default_caps(min(_quota or _runtime.MOST_THREADS, _runtime.MOST_THREADS), not _chosen_by_user)

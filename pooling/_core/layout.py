@@ -1,5 +1,6 @@
 """Layout strings, and the order in which an array's axes lie in memory."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,13 +20,21 @@ class Layout(NamedTuple):
     spatial: range
     batch: int | None
     channel: int | None
+    name: str
 
 
-def parse_layout(layout: Any, ndim: int) -> Layout:
-    """Return the roles that a layout string gives to `ndim` axes."""
+def parse_layout(layout: Any, shape: Sequence[int]) -> Layout:
+    """Return the roles that a layout string gives to the axes of an array."""
+    if layout is None:
+        if len(shape) == 4 and shape[3] in (3, 4) and shape[1] >= 32 and shape[2] >= 32:
+            raise ValueError(
+                f"an array of shape {tuple(shape)} looks like pictures with colours last, but no layout is given; "
+                "pass layout='NHWC', or layout='NCHW' if its last two axes really are height and width"
+            )
+        layout = "NCHW"
     if not isinstance(layout, str):
         raise TypeError(f"layout must be a string such as 'NCHW', got {layout!r}")
-    return _parse(layout, ndim)
+    return _parse(str(layout), len(shape))
 
 
 @lru_cache(maxsize=256)
@@ -38,6 +47,11 @@ def _parse(layout: str, ndim: int) -> Layout:
             f"layout={layout!r} is not a layout; name each axis once, with N, C and one to three of D, H, W, L, "
             "as in 'NCHW', 'HWC', 'c01b' or '...HW'"
         )
+    if "L" in named and len(spatial) > 1:
+        raise ValueError(
+            f"layout={layout!r} would pool {len(spatial)} axes, since D, H and W are spatial like L; "
+            "name an embedding or feature axis C, as in 'NLC', and use D, H and W for images and volumes"
+        )
     if spatial[-1] - spatial[0] >= len(spatial):
         raise ValueError(f"layout={layout!r} separates its spatial axes; transpose the array so that they are adjacent")
     leading = ndim - len(named)
@@ -48,12 +62,8 @@ def _parse(layout: str, ndim: int) -> Layout:
         range(leading + spatial[0], leading + spatial[-1] + 1),
         leading + named.index("N") if "N" in named else None,
         leading + named.index("C") if "C" in named else None,
+        layout,
     )
-
-
-def rank_of(layout: str) -> int:
-    """Return the number of spatial axes that a layout names."""
-    return sum([name in "DHWL01" for name in layout.upper()])
 
 
 def memory_order(

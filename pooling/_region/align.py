@@ -37,7 +37,7 @@ def roi_align(
     aligned: bool = True,
     end_inclusive: bool = False,
     mode: str = "avg",
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the mean of bilinear samples in each bin of each box.
@@ -86,7 +86,7 @@ def roi_align_backward(
     aligned: bool = True,
     end_inclusive: bool = False,
     mode: str = "avg",
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`roi_align` with respect to `x`.
@@ -155,7 +155,7 @@ def multiscale_roi_align(
     aligned: bool = True,
     end_inclusive: bool = False,
     mode: str = "avg",
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Align each box once, on its own level of a feature pyramid.
@@ -203,7 +203,7 @@ def multiscale_roi_align_backward(
     aligned: bool = True,
     end_inclusive: bool = False,
     mode: str = "avg",
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Sequence[Array] | None = None,
 ) -> list[Array]:
     """Return the gradient of :func:`multiscale_roi_align` with respect to each level.

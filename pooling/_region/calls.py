@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +63,7 @@ def scale(name: str, value: Any, least: float = 1e-9) -> float:
 @lru_cache(maxsize=64)
 def _axes(layout: str, ndim: int) -> tuple[int, int, int, int]:
     if ndim == 4:
-        spatial, batch, channel = parse_layout(layout, ndim)
+        spatial, batch, channel, _ = parse_layout(layout, (1,) * ndim)
         if batch is not None and channel is not None and ("HW" in layout.upper() or "01" in layout):
             return batch, channel, spatial[0], spatial[1]
     raise ValueError(
@@ -84,7 +84,7 @@ class Maps:
         given = [array_or_shape(name, x) for x in features]
         self.shapes, self.scales = [shape for _, shape in given], scales
         if type(layout) is not str:
-            parse_layout(layout, 4)
+            layout = parse_layout(layout, self.shapes[0] if len(self.shapes[0]) == 4 else (1,) * 4).name
         self.axes = batch, channel, row, column = _axes(layout, len(self.shapes[0]))
         self.images, self.channels = self.shapes[0][batch], self.shapes[0][channel]
         for x, shape in given:
@@ -150,7 +150,7 @@ def _run(
     pooled: Array,
     indices: Array | None = None,
     gradients: Sequence[Array] = (),
-    new_slopes: Any = None,
+    **options: Any,
 ) -> Any:
     levels, long_sums, cells = [], False, 0
     for number, (shape, spatial_scale) in enumerate(zip(maps.shapes, maps.scales, strict=True)):
@@ -166,9 +166,21 @@ def _run(
     else:
         precise = cells >= 2**24 // (1 if settings.reducer == "cell" else 16)
     narrow = single and not precise and float_type(pooled.dtype) != FLOAT64
-    return _kernels.load("region", "float32" if narrow else "float64").pool(
-        direction, settings, single, levels, *boxes, maps.planar(pooled), maps.planar(indices), new_slopes
-    )
+    arguments = direction, settings, single, levels, *boxes, maps.planar(pooled), maps.planar(indices)
+    outcome = _kernels.load("region", "float32" if narrow else "float64").pool(*arguments, **options)
+    if type(outcome) is str and outcome == "crowded":
+        return _kernels.load("region", "float64").pool(*arguments, **options)
+    return outcome
+
+
+def _redo_overflows(settings: Settings, maps: Maps, boxes: Boxes, result: Array) -> None:
+    """Mend means of the very largest floats, which overflow where rounding makes their weights add up to over 1."""
+    if np.isfinite(result).all():
+        return
+    halved, halves, most = copy(maps), np.empty_like(result), np.finfo(result.dtype).max / 2
+    halved.arrays = [x / 2 for x in maps.arrays]
+    _run("forward", settings, halved, boxes, halves)
+    np.copyto(result, halves.clip(-most, most) * 2, where=~np.isfinite(result) & np.isfinite(halves))
 
 
 def forward(settings: Settings, maps: Maps, boxes: Boxes, out: Any, locates: bool = False) -> Any:
@@ -180,7 +192,9 @@ def forward(settings: Settings, maps: Maps, boxes: Boxes, out: Any, locates: boo
     result = form.target(out, *maps.arrays, *boxes)
     indices = form.with_type(INT64).empty() if locates else None
     if form.size:
-        _run("forward", settings, maps, boxes, result, indices)
+        outcome = _run("forward", settings, maps, boxes, result, indices, interruptible=result is not out)
+        if outcome == "overflow" and indices is None and x.dtype.kind == "f":
+            _redo_overflows(settings, maps, boxes, result)
         padding = boxes.rows[:, 0] < 0
         if padding.any():
             result.transpose(maps.axes)[padding] = 0
@@ -210,16 +224,21 @@ def backward(
     if indices is not None:
         indices = index_operand(indices, form.with_type(INT64), _POOLED_SHAPE)
     dtype: DType = float_type(grad.dtype)
-    results = []
+    results, direct = [], None
     for shape, out in zip(maps.shapes, outs, strict=True):
         target = Form(shape, dtype, maps.order(grad))
         # An error may still come from a later level's `out`, or from an index.
         if out is not None and target.accepts(out, grad, *maps.arrays, *boxes) and indices is None and len(outs) == 1:
-            out[...] = 0
+            direct = out
             results.append(out)
         else:
             results.append(target.zeros())
-    if form.size and maps.images and not _run("backward", settings, maps, boxes, grad, indices, results):
+    # `out` is cleared only once the kernel has its scratch, so that a failed call leaves it as it was.
+    options: dict[str, Any] = {} if direct is None else {"ready": partial(direct.fill, 0), "interruptible": False}
+    if not (form.size and maps.images):
+        for result in results:
+            result.fill(0)
+    elif _run("backward", settings, maps, boxes, grad, indices, results, **options) == "bad index":
         indices = np.where(
             boxes.rows[:, 0].reshape([-1 if axis == maps.axes[0] else 1 for axis in range(4)]) < 0, -1, indices
         )

@@ -11,7 +11,7 @@ from pooling._region.calls import Boxes, Maps, Settings, backward, forward, pair
 
 
 class _Options(TypedDict, total=False):
-    layout: str
+    layout: str | None
     out: Array | None
 
 
@@ -51,7 +51,7 @@ def roi_pool(
     output_size: Sizes,
     spatial_scale: float = 1.0,
     *,
-    layout: str = "NCHW",
+    layout: str | None = None,
     return_indices: bool = False,
     out: Array | None = None,
 ) -> Array | tuple[Array, Array]:
@@ -103,7 +103,7 @@ def roi_pool_backward(
     output_size: Sizes,
     spatial_scale: float = 1.0,
     *,
-    layout: str = "NCHW",
+    layout: str | None = None,
     indices: ArrayLike | None = None,
     out: Array | None = None,
 ) -> Array:

@@ -26,7 +26,7 @@ def ps_roi_pool(
     *,
     group_size: Sizes | None = None,
     convention: str = "rfcn",
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the mean of each bin of each box, from the channels of its own group.
@@ -68,7 +68,7 @@ def ps_roi_pool_backward(
     *,
     group_size: Sizes | None = None,
     convention: str = "rfcn",
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`ps_roi_pool` with respect to `x`.
@@ -105,7 +105,7 @@ def ps_roi_align(
     sampling_ratio: int = 0,
     *,
     aligned: bool = True,
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return :func:`roi_align` with each bin reading channels of its own, as in :func:`ps_roi_pool`.
@@ -142,7 +142,7 @@ def ps_roi_align_backward(
     sampling_ratio: int = 0,
     *,
     aligned: bool = True,
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`ps_roi_align` with respect to `x`.
@@ -220,7 +220,7 @@ def deformable_ps_roi_pool(
     group_size: Sizes = 1,
     samples: int = 4,
     offset_scale: float = 0.1,
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the mean of bilinear samples in bins that learned offsets have moved (Dai et al., 2017).
@@ -267,7 +267,7 @@ def deformable_ps_roi_pool_backward(
     group_size: Sizes = 1,
     samples: int = 4,
     offset_scale: float = 0.1,
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> tuple[Array, Array | None]:
     """Return the gradients of :func:`deformable_ps_roi_pool` with respect to `x` and `offsets`.

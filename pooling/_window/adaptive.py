@@ -11,9 +11,10 @@ from pooling._windows import backward, forward
 
 
 class _Options(TypedDict, total=False):
-    layout: str
+    layout: str | None
     mask: ArrayLike | None
     nodata: float | None
+    empty: float | None
     out: Array | None
 
 
@@ -45,10 +46,11 @@ def adaptive_max_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
-    layout: str = "NCHW",
+    layout: str | None = None,
     return_indices: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array | tuple[Array, Array]:
     """Return the maximum of each of `output_size` bins.
@@ -57,7 +59,7 @@ def adaptive_max_pool(
 
     Parameters
     ----------
-    x, layout, return_indices, mask, nodata, out
+    x, layout, return_indices, mask, nodata, empty, out
         As in :func:`max_pool`.
     output_size : int or sequence of int or None
         The bins along each spatial axis. ``None`` in a sequence leaves that axis as it is.
@@ -74,7 +76,7 @@ def adaptive_max_pool(
     >>> pooling.adaptive_max_pool([1, 5, 2, 4, 3], 2, layout="L")
     array([5, 4])
     """
-    return forward(selection(MAX, return_indices), x, adaptive(output_size), layout, mask, nodata, out)
+    return forward(selection(MAX, return_indices), x, adaptive(output_size), layout, mask, nodata, empty, out)
 
 
 def adaptive_max_pool_backward(
@@ -82,10 +84,11 @@ def adaptive_max_pool_backward(
     x: ArrayOrShape,
     output_size: OutputSize,
     *,
-    layout: str = "NCHW",
+    layout: str | None = None,
     indices: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`adaptive_max_pool` with respect to `x`.
@@ -96,7 +99,7 @@ def adaptive_max_pool_backward(
         The gradient of the forward result.
     x : array_like or tuple of int
         The forward input. With `indices`, its shape will do.
-    output_size, layout, mask, nodata, out
+    output_size, layout, mask, nodata, empty, out
         As in :func:`adaptive_max_pool`.
     indices : array_like of int, optional
         The indices that the forward call returned, which saves searching again.
@@ -118,17 +121,18 @@ def adaptive_avg_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
-    layout: str = "NCHW",
+    layout: str | None = None,
     dtype: DTypeLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the mean of each of `output_size` bins.
 
     Parameters
     ----------
-    x, output_size, layout, mask, nodata, out
+    x, output_size, layout, mask, nodata, empty, out
         As in :func:`adaptive_max_pool`.
     dtype : dtype, optional
         float32, float64, or an integer `x`'s own type, rounded to nearest with ties to even.
@@ -143,7 +147,7 @@ def adaptive_avg_pool(
     >>> pooling.adaptive_avg_pool([0.0, 6.0], 3, layout="L")
     array([0., 3., 6.])
     """
-    return forward(average(None, None, dtype), x, adaptive(output_size), layout, mask, nodata, out)
+    return forward(average(None, None, dtype), x, adaptive(output_size), layout, mask, nodata, empty, out)
 
 
 def adaptive_avg_pool_backward(
@@ -151,9 +155,10 @@ def adaptive_avg_pool_backward(
     x: ArrayOrShape,
     output_size: OutputSize,
     *,
-    layout: str = "NCHW",
+    layout: str | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`adaptive_avg_pool` with respect to `x`.
@@ -164,7 +169,7 @@ def adaptive_avg_pool_backward(
         The gradient of the forward result.
     x : array_like or tuple of int
         The forward input. Its shape will do, unless `nodata` is given.
-    output_size, layout, mask, nodata, out
+    output_size, layout, mask, nodata, empty, out
         As in :func:`adaptive_avg_pool`.
 
     Returns

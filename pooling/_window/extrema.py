@@ -13,9 +13,10 @@ from pooling._windows import backward, forward
 
 class _Options(TypedDict, total=False):
     convention: str
-    layout: str
+    layout: str | None
     mask: ArrayLike | None
     nodata: float | None
+    empty: float | None
     out: Array | None
 
 
@@ -60,10 +61,11 @@ def max_pool(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     return_indices: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
     **refused: Never,
 ) -> Array | tuple[Array, Array]:
@@ -86,14 +88,16 @@ def max_pool(
         The step between the cells of a window.
     convention : {"valid", "full", "caffe", "ceil"}
         How the number of windows is rounded. ``"ceil"`` is PyTorch's and ONNX's ``ceil_mode``.
-    layout : str
-        The axes of `x`, such as ``"NCHW"``, ``"NHWC"``, ``"c01b"``, ``"HW"``, ``"NLC"`` or ``"...HW"``.
+    layout : str, optional
+        The axes of `x`, such as ``"NCHW"`` (the default), ``"NHWC"``, ``"c01b"``, ``"HW"``, ``"NLC"`` or ``"...HW"``.
     return_indices : bool
         Also return where each window's first maximum lies in its plane (``h * W + w``), or -1 if it is empty.
     mask : array_like, optional
-        Nonzero where a cell is valid. It has the axes of `x`, or all but the channel; length 1 broadcasts.
+        True, 1 or any positive integer where a cell is valid. It has the axes of `x`, or all but the channel; length 1 broadcasts.
     nodata : number, optional
         A value to ignore, NaN allowed. A window with no valid cell gives it.
+    empty : number, optional
+        The result of a window with no valid cell. It outranks `nodata`.
     out : ndarray, optional
         Receives the result. It may be strided, and may overlap `x`.
 
@@ -114,7 +118,7 @@ def max_pool(
     if refused:
         refuse_keywords("max_pool", refused)
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(selection(MAX, return_indices), x, windows, layout, mask, nodata, out)
+    return forward(selection(MAX, return_indices), x, windows, layout, mask, nodata, empty, out)
 
 
 def max_pool_backward(
@@ -126,10 +130,11 @@ def max_pool_backward(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     indices: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`max_pool` with respect to `x`.
@@ -142,7 +147,7 @@ def max_pool_backward(
         The gradient of the forward result.
     x : array_like or tuple of int
         The forward input. With `indices`, its shape will do.
-    kernel_size, stride, padding, dilation, convention, layout, mask, nodata, out
+    kernel_size, stride, padding, dilation, convention, layout, mask, nodata, empty, out
         As in :func:`max_pool`.
     indices : array_like of int, optional
         The indices that the forward call returned, which saves searching again.
@@ -202,10 +207,11 @@ def min_pool(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     return_indices: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array | tuple[Array, Array]:
     """Return the minimum of each sliding window.
@@ -214,7 +220,7 @@ def min_pool(
 
     Parameters
     ----------
-    x, kernel_size, stride, padding, dilation, convention, layout, return_indices, mask, nodata, out
+    x, kernel_size, stride, padding, dilation, convention, layout, return_indices, mask, nodata, empty, out
         As in :func:`max_pool`.
 
     Returns
@@ -230,7 +236,7 @@ def min_pool(
     array([1, 2])
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(selection(MIN, return_indices), x, windows, layout, mask, nodata, out)
+    return forward(selection(MIN, return_indices), x, windows, layout, mask, nodata, empty, out)
 
 
 def min_pool_backward(
@@ -242,10 +248,11 @@ def min_pool_backward(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     indices: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`min_pool` with respect to `x`.
@@ -256,7 +263,7 @@ def min_pool_backward(
         The gradient of the forward result.
     x : array_like or tuple of int
         The forward input. With `indices`, its shape will do.
-    kernel_size, stride, padding, dilation, convention, layout, mask, nodata, out
+    kernel_size, stride, padding, dilation, convention, layout, mask, nodata, empty, out
         As in :func:`min_pool`.
     indices : array_like of int, optional
         The indices that the forward call returned, which saves searching again.

@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, SupportsIndex
 
+import numpy as np
+
+from pooling._core.arrays import Array
 from pooling._core.checks import LARGEST_SIZE, Sizes, choice, flag, frozen, integer, per_axis
 from pooling._operands import are_frozen
 
@@ -30,6 +33,18 @@ class Axis(NamedTuple):
     def extent(self) -> int:
         """The cells from a window's first to its last."""
         return (self.kernel - 1) * self.dilation + 1
+
+    @property
+    def overhang(self) -> int:
+        """The cells by which rounding up takes the last sliding window beyond the padding."""
+        reach = (self.windows - 1) * self.stride + self.extent
+        return max(0, reach - self.before - self.length - self.after) if self.kernel else 0
+
+    def empty_windows(self) -> Array:
+        """Tell for each sliding window whether it reads no cell of the data."""
+        starts = np.arange(self.windows) * self.stride - self.before
+        skipped = -(starts.clip(max=0) // self.dilation)
+        return (skipped >= self.kernel) | (starts + skipped * self.dilation >= self.length)
 
 
 def sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: Any) -> Windows:

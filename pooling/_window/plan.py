@@ -7,14 +7,15 @@ from typing import Any, Literal
 import numpy as np
 
 from pooling import _kernels
-from pooling._core.arrays import FLOAT32, FLOAT64, INT64, DType, Form, Shape, element_type, float_type
+from pooling._core.arrays import FLOAT32, FLOAT64, INT64, Array, DType, Form, Shape, element_type, float_type
 from pooling._core.layout import Layout, memory_order, parse_layout
 from pooling._window.geometry import Axis, Windows, drops_axes, pads_by_number, resolve
-from pooling._window.reduction import SELECTING, Reduction, lane_type, result_type
+from pooling._window.reduction import RESCALED, SELECTING, Reduction, lane_type, result_type
 
 CACHED_PLANS = 512
 LARGEST_STOCHASTIC_WINDOW = 2**20
 MOST_DIVIDED_FIRST = 2**18  # gradients; their copy counts as scratch
+MOST_FLOAT32_TERMS = 169  # A float32 sum of this many terms of one sign is within 1e-5.
 BITS = np.dtype(np.uint16)
 _UNIT = Axis(1, 1, 1)
 _RULES = {"lp": "sum", "weighted": "moments", "stochastic": "sample"}
@@ -23,12 +24,10 @@ _RULES = {"lp": "sum", "weighted": "moments", "stochastic": "sample"}
 class Frame:
     """Windows on an array, seen as the kernels see it: (outer, D, H, W, inner) in memory order."""
 
-    __slots__ = ("axes", "cells", "inner", "layout", "order", "outer", "pooled_order", "pooled_shape", "shape")
-
     def __init__(self, windows: Windows, layout: Layout, shape: Shape, order: tuple[int, ...] | None) -> None:
         spatial = layout.spatial
         axes, pooled_shape = resolve(windows, shape, spatial)
-        self.layout, self.shape, self.order = layout, shape, order
+        self.layout, self.shape, self.order, self.given_axes = layout, shape, order, tuple(axes)
         self.pooled_shape, self.pooled_order = pooled_shape, order
         first = spatial.start
         if order:
@@ -51,6 +50,12 @@ class Frame:
     def pooled_form(self, dtype: DType) -> Form:
         """Return the form of an array like the result."""
         return Form(self.pooled_shape, dtype, self.pooled_order)
+
+    def fill_empty_windows(self, result: Array, value: Any) -> None:
+        """Give a value to the windows that lie wholly in the padding."""
+        for number, axis in zip(self.layout.spatial, self.given_axes, strict=True):
+            if axis.before or axis.overhang or axis.after:
+                result[(slice(None),) * number + (axis.empty_windows(),)] = value
 
     def engine(self, lane: str, source: DType, target: DType, *options: Any, **named: Any) -> Any:
         """Return the compiled schedule, or None if there is nothing to compute."""
@@ -76,7 +81,23 @@ def _simplified(axes: list[Axis], cells: int) -> list[Axis]:
     return [_UNIT] * (3 - len(axes)) + axes
 
 
-def _window_cells(axes: list[Axis]) -> int:
+def _most_holders(axes: list[Axis]) -> int:
+    """Bound the windows that hold one cell."""
+    return prod(
+        min(axis.windows, axis.kernel, -(-axis.extent // axis.stride))
+        if axis.kernel
+        else min(axis.windows, axis.windows // axis.length + 2)
+        for axis in axes
+    )
+
+
+def _takes_long(engine: Any, results: int) -> bool:
+    """Tell whether a call is so slow that Ctrl-C must stop it, and its results so few that a copy costs nothing."""
+    return engine is not None and engine.work > max(1e8, 32 * results)
+
+
+def window_cells(axes: list[Axis]) -> int:
+    """Bound the cells of the data in one window."""
     cells = 1
     for length, windows, kernel, *_ in axes:
         cells *= min(kernel or length // windows + 2, length)
@@ -94,6 +115,8 @@ def _largest_position(axes: list[Axis]) -> int:
 
 
 def _needs_float64(reduction: Reduction, axes: list[Axis], cells: int) -> bool:
+    if reduction.care == RESCALED:
+        return True
     if reduction.name in SELECTING:
         long_draw = reduction.name == "stochastic" and cells > 2**10
         return (reduction.locates and _largest_position(axes) >= 2**24) or long_draw
@@ -141,14 +164,20 @@ class ForwardPlan:
     __slots__ = ("engine", "frame", "indices", "lane", "may_fail", "source", "target")
 
     def __init__(
-        self, reduction: Reduction, windows: Windows, frame: Frame, dtype: DType, masked: bool, has_nodata: bool
+        self,
+        reduction: Reduction,
+        windows: Windows,
+        frame: Frame,
+        dtype: DType,
+        masked: bool,
+        fills: bool = False,
+        has_empty: bool = False,
     ) -> None:
         name, source = reduction.name, element_type("x", dtype)
         target = result_type(reduction, source)
         self.frame, self.source, self.target = frame, frame.cells_form(source), frame.pooled_form(target)
         self.indices = self.target.with_type(INT64) if reduction.locates else None
-        self.may_fail = name in ("weighted", "stochastic")
-        cells, counts_padding, draw_strides = _window_cells(frame.axes), _counts_padding(reduction, windows), (0, 0)
+        cells, counts_padding, draw_strides = window_cells(frame.axes), _counts_padding(reduction, windows), (0, 0)
         if name == "stochastic":
             if cells > LARGEST_STOCHASTIC_WINDOW:
                 raise ValueError(f"kernel_size gives windows of {cells} cells; stochastic_pool takes at most 2**20")
@@ -158,6 +187,8 @@ class ForwardPlan:
         self.lane = lane_type(
             reduction, source, target, cells, _needs_float64(reduction, frame.axes, cells), divisor, masked
         )
+        if masked and has_empty and name == "sum" and not reduction.averages and target.kind in "iu":
+            self.lane = "int64"  # No narrower lane holds every value that `empty` may have.
         wide_mean = self.lane == "int64" and reduction.averages
         self.engine = frame.engine(
             self.lane,
@@ -167,32 +198,35 @@ class ForwardPlan:
             name if name in ("lp", "weighted") else "wide_mean" if wide_mean else "plain",
             False,
             masked,
-            not reduction.locates and (has_nodata or (masked and reduction.averages)),
+            not reduction.locates and (fills or (masked and reduction.averages)),
             reduction.averages,
             counts_padding,
             reduction.divisor,
             reduction.p,
             draw_strides,
+            reduction.care,
         )
+        self.may_fail = name in ("weighted", "stochastic") or _takes_long(self.engine, self.target.size)
 
 
 @lru_cache(maxsize=CACHED_PLANS)
 def forward_plan(
     reduction: Reduction,
     windows: Windows,
-    layout: str,
+    layout: str | None,
     shape: Shape,
     strides: Shape,
     dtype: DType,
     masked: bool,
-    has_nodata: bool,
+    fills: bool,
+    has_empty: bool,
 ) -> ForwardPlan:
     """Return the plan of a forward call."""
-    roles, draws = parse_layout(layout, len(shape)), reduction.name == "stochastic"
+    roles, draws = parse_layout(layout, shape), reduction.name == "stochastic"
     order = memory_order(shape, strides, dtype.itemsize, roles.spatial, reduction.locates or draws)
     if draws and not _draw_strides(roles, shape, order):
         order = None
-    return ForwardPlan(reduction, windows, Frame(windows, roles, shape, order), dtype, masked, has_nodata)
+    return ForwardPlan(reduction, windows, Frame(windows, roles, shape, order), dtype, masked, fills, has_empty)
 
 
 def _overlaps(axis: Axis) -> bool:
@@ -213,6 +247,7 @@ class BackwardPlan:
         "frame",
         "gradient",
         "indices",
+        "may_fail",
         "mover",
         "redoes_tiles",
         "target",
@@ -241,17 +276,19 @@ class BackwardPlan:
             self._plan_moves(reduction, _counts_padding(reduction, windows))
         if reduction.name in SELECTING:
             self.engine: Any = None
+            lane = "float64" if _most_holders(frame.axes) > MOST_FLOAT32_TERMS else lane
             if x_type is not None:
-                self.forward = ForwardPlan(reduction._replace(locates=True), windows, frame, x_type, masked, False)
+                self.forward = ForwardPlan(reduction._replace(locates=True), windows, frame, x_type, masked)
             if self.forward is None or self.forward.lane != lane:
                 self.engine = frame.engine(lane, source, target, "sum")
+            self.may_fail = _takes_long(self.forward and self.forward.engine, self.target.size)
             return
         if _needs_float64(reduction, frame.axes, 0) or (self.x and float_type(self.x.dtype) == FLOAT64):
             lane = "float64"
         self.totals = reduction.name == "weighted" or (masked and reduction.averages and not reduction.divisor)
         if self.totals or reduction.name == "lp":
             again = reduction._replace(dtype=FLOAT64 if lane == "float64" else FLOAT32)
-            self.forward = ForwardPlan(again, windows, frame, target if x_type is None else x_type, masked, False)
+            self.forward = ForwardPlan(again, windows, frame, target if x_type is None else x_type, masked)
         self.engine = frame.engine(
             lane,
             source,
@@ -264,7 +301,9 @@ class BackwardPlan:
             counts_padding=_counts_padding(reduction, windows),
             divisor=reduction.divisor,
             p=reduction.p,
+            care=reduction.care,
         )
+        self.may_fail = reduction.name == "weighted" or _takes_long(self.engine, self.target.size)
         # The forward results are kept whole only where they are few.
         self.redoes_tiles = self.gradient.size > 2**14 and self.engine.can_redo_forward
 
@@ -283,7 +322,7 @@ class BackwardPlan:
 def backward_plan(
     reduction: Reduction,
     windows: Windows,
-    layout: str,
+    layout: str | None,
     shape: Shape,
     model_shape: Shape | Literal[False],
     model_strides: Shape,
@@ -293,7 +332,7 @@ def backward_plan(
     masked: bool,
 ) -> BackwardPlan:
     """Return the plan of a backward call, in the memory order of a model: x, or `grad` if its shape is given."""
-    roles, model = parse_layout(layout, len(shape)), shape if model_shape is False else model_shape
+    roles, model = parse_layout(layout, shape), shape if model_shape is False else model_shape
     order = None
     if len(model) == len(shape):
         order = memory_order(model, model_strides, model_type.itemsize, roles.spatial, reduction.name in SELECTING)

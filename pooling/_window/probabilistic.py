@@ -18,7 +18,7 @@ _POOLED_SHAPE = "the shape of p"
 
 
 def _frame(z: Array, kernel_size: Any, layout: Any) -> Frame:
-    roles = parse_layout(layout, z.ndim)
+    roles = parse_layout(layout, z.shape)
     order = memory_order(z.shape, z.strides, z.itemsize, roles.spatial, True)
     frame = Frame(sliding(kernel_size, None, 0, 1, "valid"), roles, z.shape, order)
     if any(axis.windows * axis.kernel != axis.length for axis in frame.axes):
@@ -35,7 +35,7 @@ def _operand(name: str, value: Any, like: Form, meaning: str) -> Array:
     return like.with_type(element_type(name, array.dtype)).operand(name, array, meaning)
 
 
-def _run(frame: Frame, z: Array, top_down: Array | None, per_pool: Array, per_cell: Array, **others: Array) -> None:
+def _run(frame: Frame, z: Array, top_down: Array | None, per_pool: Array, per_cell: Array, **others: Any) -> None:
     if z.size:
         lane = "float64" if FLOAT64 in (float_type(z.dtype), per_pool.dtype) else "float32"
         _kernels.load("probabilistic", lane).pool(frame.axes, frame.inner, z, top_down, per_pool, per_cell, **others)
@@ -48,7 +48,7 @@ def probabilistic_max_pool(
     *,
     top_down: ArrayLike | None = None,
     rng: None = None,
-    layout: str = "NCHW",
+    layout: str | None = None,
 ) -> tuple[Array, Array]: ...
 @overload
 def probabilistic_max_pool(
@@ -57,7 +57,7 @@ def probabilistic_max_pool(
     *,
     top_down: ArrayLike | None = None,
     rng: int | np.random.Generator,
-    layout: str = "NCHW",
+    layout: str | None = None,
 ) -> tuple[Array, Array, Array, Array]: ...
 def probabilistic_max_pool(
     z: ArrayLike,
@@ -65,7 +65,7 @@ def probabilistic_max_pool(
     *,
     top_down: ArrayLike | None = None,
     rng: Rng = None,
-    layout: str = "NCHW",
+    layout: str | None = None,
 ) -> tuple[Array, ...]:
     """Return the softmax over the cells of each pool and a state in which all are off.
 
@@ -125,7 +125,7 @@ def probabilistic_max_pool_backward(
     kernel_size: Sizes,
     *,
     top_down: ArrayLike | None = None,
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return the gradients of :func:`probabilistic_max_pool` with respect to `z` and `top_down`.
@@ -157,5 +157,5 @@ def probabilistic_max_pool_backward(
     grad_p = _operand("grad_p", grad_p, pools, _POOLED_SHAPE)
     top_down = None if top_down is None else _operand("top_down", top_down, pools, _POOLED_SHAPE)
     grad_z, grad_top_down = frame.cells_form(pools.dtype).target(out, z, top_down, grad_p, grad_h), pools.empty()
-    _run(frame, z, top_down, grad_top_down, grad_z, grad_p=grad_p, grad_h=grad_h)
+    _run(frame, z, top_down, grad_top_down, grad_z, grad_p=grad_p, grad_h=grad_h, interruptible=grad_z is not out)
     return deliver(grad_z, out), grad_top_down

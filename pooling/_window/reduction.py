@@ -7,6 +7,9 @@ import numpy as np
 from pooling._core.arrays import FLOAT32, FLOAT64, INT64, DType, float_type
 from pooling._core.checks import flag, integer, real
 
+# What the kernels do about sums that leave their range; rescue.py explains it.
+FIRST_PASS, RESCALED, EVERY_WINDOW = "few windows", "rescaled", "every window"
+
 
 class Reduction(NamedTuple):
     """An operator and its options. It is a cache key."""
@@ -18,6 +21,7 @@ class Reduction(NamedTuple):
     divisor: int = 0
     dtype: DType | None = None
     p: float = 1.0
+    care: str = FIRST_PASS
 
 
 SELECTING = ("max", "min", "stochastic")  # their result is one of the window's cells
@@ -56,6 +60,22 @@ def average(count_include_pad: Any = None, divisor_override: Any = None, dtype: 
 def norm(p: Any, mean: Any) -> Reduction:
     """Describe an Lp norm or a generalised mean."""
     return Reduction("lp", False, flag("mean", mean), None, 0, None, real("p", p, positive=True))
+
+
+def negative_value(reduction: Reduction) -> ValueError:
+    """Return the error of an operator that takes no negative cell."""
+    return ValueError(
+        f"x has a negative value in a window, but {reduction.name}_pool weighs cells by their values; "
+        "pass non-negative activations, such as np.maximum(x, 0)"
+    )
+
+
+def empty_integer_mean(dtype: DType | None) -> ValueError:
+    """Return the error for a mean of no cells in a type without NaN."""
+    return ValueError(
+        f"a window has no valid cell under mask, and dtype={dtype} has no NaN to say so; "
+        "pass empty= with the value that such a window should give"
+    )
 
 
 def _requested(dtype: Any) -> DType:

@@ -16,7 +16,7 @@ def output_shape(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
 ) -> Shape:
     """Return the shape that a sliding-window operator gives for an input of `shape`.
 
@@ -38,4 +38,4 @@ def output_shape(
     """
     lengths = as_shape("shape", shape)
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return resolve(windows, lengths, parse_layout(layout, len(lengths)).spatial)[1]
+    return resolve(windows, lengths, parse_layout(layout, lengths).spatial)[1]

@@ -14,7 +14,7 @@ from pooling._windows import backward, forward
 
 class _Options(TypedDict, total=False):
     convention: str
-    layout: str
+    layout: str | None
     rng: Rng
     out: Array | None
 
@@ -27,7 +27,7 @@ def weighted_pool(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return ``sum(x ** 2) / sum(x)`` of each sliding window, or 0 where the sum is 0.
@@ -52,7 +52,7 @@ def weighted_pool(
     array([0. , 2.5])
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(WEIGHTED, x, windows, layout, None, None, out)
+    return forward(WEIGHTED, x, windows, layout, None, None, None, out)
 
 
 def weighted_pool_backward(
@@ -64,7 +64,7 @@ def weighted_pool_backward(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`weighted_pool` with respect to `x`.
@@ -133,7 +133,7 @@ def stochastic_pool(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     rng: Rng = None,
     return_indices: bool = False,
     out: Array | None = None,
@@ -164,7 +164,7 @@ def stochastic_pool(
     (array([7., 0.]), array([ 1, -1]))
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(selection(STOCHASTIC, return_indices), x, windows, layout, None, None, out, draw_seed(rng))
+    return forward(selection(STOCHASTIC, return_indices), x, windows, layout, None, None, None, out, draw_seed(rng))
 
 
 def stochastic_pool_backward(
@@ -176,7 +176,7 @@ def stochastic_pool_backward(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     indices: ArrayLike,
     out: Array | None = None,
 ) -> Array:

@@ -19,22 +19,24 @@ def avg_pool(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
     dtype: DTypeLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
     **refused: Never,
 ) -> Array:
     """Return the mean of each sliding window.
 
-    With `mask` or `nodata`, the divisor is the number of valid cells. An empty window gives 0.
+    With `mask` or `nodata`, the divisor is the number of valid cells, and a window with none gives `empty`, or else
+    `nodata`, or else NaN. A mean that would equal `nodata` moves to a neighbouring value.
 
     Parameters
     ----------
-    x, kernel_size, stride, padding, dilation, convention, layout, mask, nodata, out
+    x, kernel_size, stride, padding, dilation, convention, layout, mask, nodata, empty, out
         As in :func:`max_pool`.
     count_include_pad : bool, optional
         Whether padding counts in the divisor. By default it does if given in numbers, and does not for ``"same"``.
@@ -57,7 +59,7 @@ def avg_pool(
     if refused:
         refuse_keywords("avg_pool", refused)
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(average(count_include_pad, divisor_override, dtype), x, windows, layout, mask, nodata, out)
+    return forward(average(count_include_pad, divisor_override, dtype), x, windows, layout, mask, nodata, empty, out)
 
 
 def avg_pool_backward(
@@ -69,11 +71,12 @@ def avg_pool_backward(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`avg_pool` with respect to `x`.
@@ -84,7 +87,9 @@ def avg_pool_backward(
         The gradient of the forward result.
     x : array_like or tuple of int
         The forward input. Its shape will do, unless `nodata` is given.
-    kernel_size, stride, padding, dilation, convention, layout, count_include_pad, divisor_override, mask, nodata, out
+    kernel_size, stride, padding, dilation, convention, layout, count_include_pad, divisor_override
+        As in :func:`avg_pool`.
+    mask, nodata, empty, out
         As in :func:`avg_pool`.
 
     Returns
@@ -109,17 +114,18 @@ def sum_pool(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     dtype: DTypeLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the sum of each sliding window.
 
     Parameters
     ----------
-    x, kernel_size, stride, padding, dilation, convention, layout, mask, nodata, out
+    x, kernel_size, stride, padding, dilation, convention, layout, mask, nodata, empty, out
         As in :func:`max_pool`.
     dtype : dtype, optional
         float32 or float64, in place of the default.
@@ -135,7 +141,7 @@ def sum_pool(
     array([3, 5, 7])
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(total(dtype), x, windows, layout, mask, nodata, out)
+    return forward(total(dtype), x, windows, layout, mask, nodata, empty, out)
 
 
 def sum_pool_backward(
@@ -147,9 +153,10 @@ def sum_pool_backward(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`sum_pool` with respect to `x`.
@@ -160,7 +167,7 @@ def sum_pool_backward(
         The gradient of the forward result.
     x : array_like or tuple of int
         The forward input. Its shape will do, unless `nodata` is given.
-    kernel_size, stride, padding, dilation, convention, layout, mask, nodata, out
+    kernel_size, stride, padding, dilation, convention, layout, mask, nodata, empty, out
         As in :func:`sum_pool`.
 
     Returns
@@ -185,11 +192,12 @@ def lp_pool(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     p: float = 2.0,
     mean: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
     **refused: Never,
 ) -> Array:
@@ -199,7 +207,7 @@ def lp_pool(
 
     Parameters
     ----------
-    x, kernel_size, stride, padding, dilation, convention, layout, mask, nodata, out
+    x, kernel_size, stride, padding, dilation, convention, layout, mask, nodata, empty, out
         As in :func:`max_pool`.
     p : float
         Any finite positive exponent.
@@ -219,7 +227,7 @@ def lp_pool(
     if refused:
         refuse_keywords("lp_pool", refused)
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(norm(p, mean), x, windows, layout, mask, nodata, out)
+    return forward(norm(p, mean), x, windows, layout, mask, nodata, empty, out)
 
 
 def lp_pool_backward(
@@ -231,11 +239,12 @@ def lp_pool_backward(
     dilation: Sizes = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     p: float = 2.0,
     mean: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`lp_pool` with respect to `x`.
@@ -248,7 +257,7 @@ def lp_pool_backward(
         The gradient of the forward result.
     x : array_like
         The forward input.
-    kernel_size, stride, padding, dilation, convention, layout, p, mean, mask, nodata, out
+    kernel_size, stride, padding, dilation, convention, layout, p, mean, mask, nodata, empty, out
         As in :func:`lp_pool`.
 
     Returns

@@ -44,7 +44,7 @@ def _plan(
 
 
 def _find_plan(shape: Shape, output_size: Any, layout: Any, model: Array, itemsize: int) -> tuple[Frame, Any]:
-    roles = parse_layout(layout, len(shape))
+    roles = parse_layout(layout, shape)
     order = (
         memory_order(model.shape, model.strides, model.itemsize, roles.spatial, True)
         if model.ndim == len(shape)
@@ -54,7 +54,7 @@ def _find_plan(shape: Shape, output_size: Any, layout: Any, model: Array, itemsi
 
 
 def max_unpool(
-    y: ArrayLike, indices: ArrayLike, output_size: Sizes, *, layout: str = "NCHW", out: Array | None = None
+    y: ArrayLike, indices: ArrayLike, output_size: Sizes, *, layout: str | None = None, out: Array | None = None
 ) -> Array:
     """Return zeros with each value of `y` placed at its index.
 
@@ -97,7 +97,7 @@ def max_unpool_backward(
     indices: ArrayLike,
     output_size: Sizes,
     *,
-    layout: str = "NCHW",
+    layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`max_unpool` with respect to `y`.

@@ -12,9 +12,10 @@ from pooling._windows import backward, forward
 
 class _Options(TypedDict, total=False):
     keepdims: bool
-    layout: str
+    layout: str | None
     mask: ArrayLike | None
     nodata: float | None
+    empty: float | None
     out: Array | None
 
 
@@ -43,17 +44,18 @@ def global_max_pool(
     x: ArrayLike,
     *,
     keepdims: bool = True,
-    layout: str = "NCHW",
+    layout: str | None = None,
     return_indices: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array | tuple[Array, Array]:
     """Return the maximum of each plane.
 
     Parameters
     ----------
-    x, layout, return_indices, mask, nodata, out
+    x, layout, return_indices, mask, nodata, empty, out
         As in :func:`max_pool`.
     keepdims : bool
         Keep the spatial axes, with length 1.
@@ -70,7 +72,7 @@ def global_max_pool(
     >>> pooling.global_max_pool([[-2, -3, 0]], layout="CL", mask=[1, 1, 0], keepdims=False)
     array([-2])
     """
-    return forward(selection(MAX, return_indices), x, whole(keepdims), layout, mask, nodata, out)
+    return forward(selection(MAX, return_indices), x, whole(keepdims), layout, mask, nodata, empty, out)
 
 
 def global_max_pool_backward(
@@ -78,10 +80,11 @@ def global_max_pool_backward(
     x: ArrayOrShape,
     *,
     keepdims: bool = True,
-    layout: str = "NCHW",
+    layout: str | None = None,
     indices: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`global_max_pool` with respect to `x`.
@@ -92,7 +95,7 @@ def global_max_pool_backward(
         The gradient of the forward result.
     x : array_like or tuple of int
         The forward input. With `indices`, its shape will do.
-    keepdims, layout, mask, nodata, out
+    keepdims, layout, mask, nodata, empty, out
         As in :func:`global_max_pool`.
     indices : array_like of int, optional
         The indices that the forward call returned, which saves searching again.
@@ -114,17 +117,18 @@ def global_avg_pool(
     x: ArrayLike,
     *,
     keepdims: bool = True,
-    layout: str = "NCHW",
+    layout: str | None = None,
     dtype: DTypeLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the mean of each plane's valid cells.
 
     Parameters
     ----------
-    x, keepdims, layout, mask, nodata, out
+    x, keepdims, layout, mask, nodata, empty, out
         As in :func:`global_max_pool`.
     dtype : dtype, optional
         float32, float64, or an integer `x`'s own type, rounded to nearest with ties to even.
@@ -140,7 +144,7 @@ def global_avg_pool(
     >>> pooling.global_avg_pool(tokens, layout="NLC", mask=[[1, 1, 0]], keepdims=False)
     array([[2., 4.]])
     """
-    return forward(average(None, None, dtype), x, whole(keepdims), layout, mask, nodata, out)
+    return forward(average(None, None, dtype), x, whole(keepdims), layout, mask, nodata, empty, out)
 
 
 def global_avg_pool_backward(
@@ -148,9 +152,10 @@ def global_avg_pool_backward(
     x: ArrayOrShape,
     *,
     keepdims: bool = True,
-    layout: str = "NCHW",
+    layout: str | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`global_avg_pool` with respect to `x`.
@@ -161,7 +166,7 @@ def global_avg_pool_backward(
         The gradient of the forward result.
     x : array_like or tuple of int
         The forward input. Its shape will do, unless `nodata` is given.
-    keepdims, layout, mask, nodata, out
+    keepdims, layout, mask, nodata, empty, out
         As in :func:`global_avg_pool`.
 
     Returns
@@ -183,16 +188,17 @@ def global_lp_pool(
     p: float = 2.0,
     mean: bool = False,
     keepdims: bool = True,
-    layout: str = "NCHW",
+    layout: str | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the Lp norm of each plane, or with `mean` its generalised mean (GeM).
 
     Parameters
     ----------
-    x, keepdims, layout, mask, nodata, out
+    x, keepdims, layout, mask, nodata, empty, out
         As in :func:`global_max_pool`.
     p, mean
         As in :func:`lp_pool`.
@@ -207,7 +213,7 @@ def global_lp_pool(
     >>> pooling.global_lp_pool([1.0, 7.0], p=2, mean=True, layout="L")
     array([5.])
     """
-    return forward(norm(p, mean), x, whole(keepdims), layout, mask, nodata, out)
+    return forward(norm(p, mean), x, whole(keepdims), layout, mask, nodata, empty, out)
 
 
 def global_lp_pool_backward(
@@ -217,9 +223,10 @@ def global_lp_pool_backward(
     p: float = 2.0,
     mean: bool = False,
     keepdims: bool = True,
-    layout: str = "NCHW",
+    layout: str | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`global_lp_pool` with respect to `x`.
@@ -230,7 +237,7 @@ def global_lp_pool_backward(
         The gradient of the forward result.
     x : array_like
         The forward input.
-    p, mean, keepdims, layout, mask, nodata, out
+    p, mean, keepdims, layout, mask, nodata, empty, out
         As in :func:`global_lp_pool`.
 
     Returns

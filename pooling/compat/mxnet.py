@@ -100,7 +100,7 @@ def ROIPooling(data: ArrayLike, rois: ArrayLike, pooled_size: Sizes, spatial_sca
     >>> mxnet.ROIPooling([[[[1.0, 2.0]]]], [[0, 0, 0, 1, 0]], (1, 1), 1.0)
     array([[[[2.]]]])
     """
-    return pooling.roi_pool(data, rois, pooled_size, spatial_scale)
+    return pooling.roi_pool(data, rois, pooled_size, spatial_scale, layout="NCHW")
 
 
 def ROIAlign(
@@ -121,7 +121,7 @@ def ROIAlign(
     array([[[[1.5]]]])
     """
     operator = pooling.ps_roi_align if flag("position_sensitive", position_sensitive) else pooling.roi_align
-    return operator(data, rois, pooled_size, spatial_scale, sample_ratio, aligned=aligned)
+    return operator(data, rois, pooled_size, spatial_scale, sample_ratio, aligned=aligned, layout="NCHW")
 
 
 def _with_channels(data: ArrayLike, output_dim: int, group_size: int) -> Array:
@@ -146,7 +146,7 @@ def PSROIPooling(
     """
     groups = group_size or pooled_size
     return pooling.ps_roi_pool(
-        _with_channels(data, output_dim, groups), rois, pooled_size, spatial_scale, group_size=groups
+        _with_channels(data, output_dim, groups), rois, pooled_size, spatial_scale, group_size=groups, layout="NCHW"
     )
 
 
@@ -190,4 +190,5 @@ def DeformablePSROIPooling(
         group_size=group_size,
         samples=sample_per_part,
         offset_scale=trans_std,
+        layout="NCHW",
     )

@@ -54,4 +54,6 @@ def roi_pool(
             f"rois_num is {rois_num!r}; give one count for each image of input, which has shape {x.shape}, "
             f"adding up to the {len(boxes)} boxes"
         )
-    return pooling.roi_pool(x, np.split(boxes, counts.cumsum()[:-1]), (pooled_height, pooled_width), spatial_scale)
+    return pooling.roi_pool(
+        x, np.split(boxes, counts.cumsum()[:-1]), (pooled_height, pooled_width), spatial_scale, layout="NCHW"
+    )

@@ -98,7 +98,7 @@ def weighted_max_pool_bc01(
     >>> pylearn2.weighted_max_pool_bc01([[[[1.0, 3.0]]]], (1, 2), (1, 2), (1, 2))
     array([[[[2.5]]]])
     """
-    return pooling.weighted_pool(_bc01(bc01, image_shape), pool_shape, pool_stride, convention="full")
+    return pooling.weighted_pool(_bc01(bc01, image_shape), pool_shape, pool_stride, convention="full", layout="NCHW")
 
 
 def stochastic_max_pool_bc01(
@@ -112,4 +112,6 @@ def stochastic_max_pool_bc01(
     >>> pylearn2.stochastic_max_pool_bc01([[[[0.0, 3.0]]]], (1, 2), (1, 2), (1, 2))
     array([[[[3.]]]])
     """
-    return pooling.stochastic_pool(_bc01(bc01, image_shape), pool_shape, pool_stride, convention="full", rng=rng)
+    return pooling.stochastic_pool(
+        _bc01(bc01, image_shape), pool_shape, pool_stride, convention="full", layout="NCHW", rng=rng
+    )

@@ -3,32 +3,28 @@
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-import pooling
 from pooling._core.extras import require
+from pooling._table import OPERATORS, Merge
 
 require("dask.array", "dask")
 
-from pooling.dask._global import global_avg_pool, global_lp_pool, global_max_pool  # noqa: E402
-from pooling.dask._regions import roi_align  # noqa: E402
-from pooling.dask._sliding import avg_pool, lp_pool, max_pool, min_pool, sum_pool, weighted_pool  # noqa: E402
+from pooling.dask import _global, _regions, _sliding  # noqa: E402
+from pooling.dask._calls import lazy as _lazy  # noqa: E402
 
-__all__ = [
-    "avg_pool",
-    "global_avg_pool",
-    "global_lp_pool",
-    "global_max_pool",
-    "lp_pool",
-    "max_pool",
-    "min_pool",
-    "roi_align",
-    "sum_pool",
-    "weighted_pool",
-]
+# For each way to merge, what builds the graph and the arguments of the example in the docstring.
+_BUILDERS = {
+    Merge.HALO: (_sliding.build, "x, 2"),
+    Merge.CROP: (_regions.build, "x, [[0, 0, 5, 5]], 3"),
+    **dict.fromkeys(_global.MERGES, (_global.build, "x")),
+}
+_FUNCTIONS = {name: _lazy(row, *_BUILDERS[row.merge]) for name, row in OPERATORS.items() if row.merge}
+globals().update(_FUNCTIONS)
+__all__ = sorted(_FUNCTIONS)
 
 
-def __getattr__(name: str) -> Callable[..., NoReturn]:
+def __getattr__(name: str) -> Callable[..., Any]:
     """Refuse, by name, the operators that have no lazy form."""
-    if not hasattr(pooling, name.removesuffix("_backward") + "_backward"):
+    if name.removesuffix("_backward") not in OPERATORS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def refuse(*_arguments: Any, **_options: Any) -> NoReturn:

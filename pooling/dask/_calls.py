@@ -1,6 +1,7 @@
 """What the lazy functions share: their signatures, their checks, and their way of running a block."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from functools import wraps
 from inspect import signature
 from typing import Any, cast
@@ -8,18 +9,19 @@ from typing import Any, cast
 import dask.array as da
 import numpy as np
 
-from pooling._core.arrays import Array, element_type
+from pooling._core.arrays import Array, as_array, element_type
 from pooling._core.checks import refuse_keywords
 from pooling._core.config import thread_limit
 from pooling._core.layout import Layout
 from pooling._core.validity import mask_shape
+from pooling._table import Operator
 
-Operator = Callable[..., Any]
-Options = dict[str, Any]
+type Options = dict[str, Any]
 
 
-def lazy(operator: Operator, build: Callable[[Operator, Any, Options], Any], example: str) -> Operator:
-    """Return a function with `operator`'s signature that calls ``build(operator, x, other_arguments)``."""
+def lazy(row: Operator, build: Callable[[Operator, Any, Options], Any], example: str) -> Callable[..., Any]:
+    """Return a function with an operator's signature that calls ``build(row, x, other_arguments)``."""
+    operator = row.function
     parameters = signature(operator)
 
     @wraps(operator)
@@ -31,7 +33,9 @@ def lazy(operator: Operator, build: Callable[[Operator, Any, Options], Any], exa
             refuse_keywords(operator.__name__, refused)
         if options.pop("out") is not None:
             raise TypeError("out cannot be filled lazily; leave it out, and store the result with dask.array.store")
-        return build(operator, as_lazy("x", options.pop("x")), options)
+        x = as_lazy("x", options.pop("x"))
+        # The caller may change a list before the result is computed. Dask itself copies the arrays that it wraps.
+        return build(row, x, {name: value if name == "mask" else deepcopy(value) for name, value in options.items()})
 
     function.__module__ = "pooling.dask"
     function.__doc__ = f"""Do :func:`pooling.{operator.__name__}` lazily on a Dask array, for any chunking.
@@ -49,7 +53,8 @@ def as_lazy(name: str, value: Any) -> Any:
     """Return a Dask array of known shape and a supported type."""
     if np.ma.isMaskedArray(value) or np.ma.isMaskedArray(getattr(value, "_meta", None)):
         raise TypeError(f"{name} is a masked array; pass its data, and for x also mask=~dask.array.ma.getmaskarray(x)")
-    array = da.asarray(value)
+    is_sliceable = hasattr(value, "shape") and hasattr(value, "__getitem__")  # Such data may lie on a disk.
+    array = da.asarray(value if is_sliceable else as_array(name, value))
     if np.isnan(array.shape).any():
         raise ValueError(f"{name} has unknown chunk sizes; call {name}.compute_chunk_sizes() first")
     element_type(name, array.dtype)
@@ -66,7 +71,7 @@ def lazy_mask(mask: Any, x: Any, layout: Layout) -> Any:
     return da.broadcast_to(given, x.shape, cast(Any, x.chunks))
 
 
-def serially(operator: Operator, *arguments: Any, **options: Any) -> Any:
+def serially(operator: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """Call an operator on one thread, since Dask already keeps the cores busy."""
     with thread_limit(1):
         return operator(*arguments, **options)

@@ -6,12 +6,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-import pooling
 from pooling._core.arrays import Array, float_type
 from pooling._region.align import align_settings
 from pooling._region.boxes import box_rows
 from pooling._region.calls import Boxes, Maps, Settings, forward, scale
-from pooling.dask._calls import Operator, Options, lazy, serially
+from pooling._table import Operator
+from pooling.dask._calls import Options, serially
 
 
 def _cells_reached(low: Array, high: Array, settings: Settings, spatial_scale: float, length: int) -> Array:
@@ -35,12 +35,14 @@ def _pool_crop(
     return serially(forward, settings, maps, Boxes(rows), None)
 
 
-def _build(_operator: Operator, x: Any, options: Options) -> Any:
+def build(_operator: Operator, x: Any, options: Options) -> Any:
+    """Return the lazy result."""
     settings = align_settings(
         *[options[key] for key in ("output_size", "sampling_ratio", "aligned", "end_inclusive", "mode")]
     )
     spatial_scale = scale("spatial_scale", options["spatial_scale"])
     maps = Maps([x.shape], options["layout"], [spatial_scale], False)
+    options["layout"] = options["layout"] or "NCHW"
     batch, _, down, across = maps.axes
     rows, dtype = box_rows(options["rois"], maps.images), float_type(x.dtype.newbyteorder("="))
     if not (len(rows) and x.size):
@@ -82,6 +84,3 @@ def _build(_operator: Operator, x: Any, options: Options) -> Any:
             )
         )
     return da.take(da.concatenate(results, batch), np.argsort(order), batch)
-
-
-roi_align = lazy(pooling.roi_align, _build, "x, [[0, 0, 5, 5]], 3")

@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 import dask.array as da
 import numpy as np
 
-import pooling
 from pooling._core.arrays import Array
 from pooling._core.layout import parse_layout
+from pooling._table import Operator
 from pooling._window.geometry import Axis, pads_by_number, resolve, sliding
 from pooling.dask._calls import (
-    Operator,
     Options,
     in_whole_plane,
-    lazy,
     lazy_mask,
     planes_layout,
     serially,
@@ -70,24 +68,28 @@ def _pool_block(
     # "full" lets the last window hang over, as it did in the whole array.
     local = options | {"padding": [piece.padding for piece in own], "convention": "full"}
     local |= ({} if mask is None else {"mask": mask}) | ({"return_indices": True} if whole else {})
-    result = serially(operator, x, **local)
+    result = serially(operator.function, x, **local)
     if whole:
         result = in_whole_plane(result[1], x.shape[spatial.start : spatial.stop], [piece.start for piece in own], whole)
     return result[(slice(None),) * spatial.start + tuple(slice(piece.windows) for piece in own)]
 
 
-def _build(operator: Operator, x: Any, options: Options) -> Any:
-    layout, windows = parse_layout(options["layout"], x.ndim), sliding(*[options[key] for key in _GEOMETRY])
+def build(operator: Operator, x: Any, options: Options) -> Any:
+    """Return the lazy result, with its indices if they are asked for."""
+    layout, windows = parse_layout(options["layout"], x.shape), sliding(*[options[key] for key in _GEOMETRY])
     spatial, mask = layout.spatial, lazy_mask(options.pop("mask", None), x, layout)
     axes, _ = resolve(windows, x.shape, spatial)
-    example = operator(without_planes(x, layout), **options | {"layout": planes_layout(layout)})
+    options["layout"] = layout.name
+    example = operator.function(without_planes(x, layout), **options | {"layout": planes_layout(layout)})
     locates = isinstance(example, tuple)
     options.pop("return_indices", None)
-    if operator is pooling.avg_pool and options["count_include_pad"] is None:
+    if options.get("count_include_pad", False) is None:
         options["count_include_pad"] = pads_by_number(windows)
-    if operator is pooling.lp_pool and options["mean"] and mask is None and not pads_by_number(windows):
+    if options.get("mean") and mask is None and not pads_by_number(windows):
         # A block's padding is always in numbers, so only a mask can keep it out of the mean.
         mask = da.ones(x.shape, chunks=x.chunks, dtype=bool)
+        if options["nodata"] is options["empty"] is None:
+            options["empty"] = 0
     pieces = [pieces_of(axis, x.chunks[number]) for axis, number in zip(axes, spatial, strict=True)]
     arrays = [_one_piece_per_chunk(array, spatial, pieces) for array in (x, mask) if array is not None]
     chunks = list(x.chunks)
@@ -98,18 +100,10 @@ def _build(operator: Operator, x: Any, options: Options) -> Any:
             *arrays,
             chunks=tuple(chunks),
             meta=np.empty((0,) * x.ndim, each.dtype),
-            token=operator.__name__,
+            token=operator.name,
         )
         for each, whole in zip(
             example if locates else [example], [None, x.shape[spatial.start : spatial.stop]], strict=False
         )
     ]
     return tuple(results) if locates else results[0]
-
-
-max_pool = lazy(pooling.max_pool, _build, "x, 2")
-min_pool = lazy(pooling.min_pool, _build, "x, 2")
-avg_pool = lazy(pooling.avg_pool, _build, "x, 2")
-sum_pool = lazy(pooling.sum_pool, _build, "x, 2")
-lp_pool = lazy(pooling.lp_pool, _build, "x, 2")
-weighted_pool = lazy(pooling.weighted_pool, _build, "x, 2")

@@ -4,45 +4,43 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
-from pooling._core.checks import choice
-from pooling._core.layout import rank_of
-from pooling._window.geometry import CONVENTIONS, NAMED_PADDINGS
-from pooling.torch._arguments import CROP_METHODS, sliding_numbers
-from pooling.torch._operators import FLOATS, call
-from pooling.torch._vision import Boxes, box_rows, pair
-from pooling.torch._windows import Size, sizes
+from pooling.torch._arguments import Options
+from pooling.torch._operators import Others, call
+from pooling.torch._tensors import FLOATS, is_transformed
+from pooling.torch._vision import Boxes, box_rows
+from pooling.torch._windows import Size
 
 
-def _checked(x: Any) -> Tensor:
+def _call(name: str, x: Any, options: Options, others: Others = (None, None), locates: bool = False) -> Any:
+    """Run an operator for which PyTorch has no kernel to fall back on."""
     if not (isinstance(x, Tensor) and x.is_cpu and x.dtype in FLOATS):
         found = f"a {x.dtype} tensor on {x.device}" if isinstance(x, Tensor) else type(x).__name__
-        raise TypeError(
-            f"input must be a float tensor on the CPU, got {found}; PyTorch has no kernel of its own for this"
-        )
-    return x
+        raise TypeError(f"input must be a float tensor on the CPU, got {found}; PyTorch has no {name} of its own")
+    for tensor in (x, *others):
+        if tensor is None:
+            continue
+        if not (isinstance(tensor, Tensor) and tensor.is_cpu):
+            raise TypeError(f"{name} takes its boxes, indices, offsets and top_down as CPU tensors, got {tensor!r:.80}")
+        if is_transformed() and (
+            torch._C._are_functorch_transforms_active() or forward_ad.unpack_dual(tensor).tangent is not None
+        ):
+            raise NotImplementedError(
+                f"{name} works neither with forward-mode differentiation nor inside torch.func; use torch.autograd.grad"
+            )
+    return call(name, x, options, others, False, locates)
 
 
-def _sizes(name: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
-    each = sizes(value, rank, least)
-    if each is None:
-        raise ValueError(f"{name} must be an integer from {least} up, or {rank} of them, got {value!r}")
-    return each
-
-
-def _geometry(
-    layout: str, kernel_size: Size, stride: Size | None, padding: Any, dilation: Size, convention: str
-) -> tuple[int, ...]:
-    rank, rule = rank_of(layout), choice("convention", convention, CONVENTIONS)
-    if isinstance(padding, str):
-        if convention != "valid":
-            raise ValueError(f"padding={padding!r} cannot go with convention={convention!r}; leave out the convention")
-        padding, rule = 0, choice("padding", padding, NAMED_PADDINGS)
-    pairs = [_sizes("padding", each, 2, 0) for each in (padding if isinstance(padding, (tuple, list)) else [padding])]
-    before, after = (_sizes("padding", [each[end] for each in pairs], rank, 0) for end in (0, 1))
-    kernel = _sizes("kernel_size", kernel_size, rank)
-    steps = kernel if stride is None else _sizes("stride", stride, rank)
-    return sliding_numbers(kernel, steps, before, after, _sizes("dilation", dilation, rank), rule)
+def _sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: Any, layout: Any) -> Options:
+    return {
+        "kernel_size": kernel_size,
+        "stride": stride,
+        "padding": padding,
+        "dilation": dilation,
+        "convention": convention,
+        "layout": layout,
+    }
 
 
 def _seed(rng: int | torch.Generator | None) -> Tensor:
@@ -59,7 +57,7 @@ def weighted_pool(
     dilation: Size = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
 ) -> Tensor:
     """Do :func:`pooling.weighted_pool` on a tensor, with autograd.
 
@@ -68,9 +66,7 @@ def weighted_pool(
     >>> pooling.torch.weighted_pool(torch.tensor([1.0, 3.0]), 2, layout="L")
     tensor([2.5000])
     """
-    return call(
-        "weighted_pool", layout, _checked(input), _geometry(layout, kernel_size, stride, padding, dilation, convention)
-    )[0]
+    return _call("weighted_pool", input, _sliding(kernel_size, stride, padding, dilation, convention, layout))[0]
 
 
 def stochastic_pool(
@@ -81,7 +77,7 @@ def stochastic_pool(
     dilation: Size = 1,
     *,
     convention: str = "valid",
-    layout: str = "NCHW",
+    layout: str | None = None,
     rng: int | torch.Generator | None = None,
     return_indices: bool = False,
 ) -> Any:
@@ -92,8 +88,8 @@ def stochastic_pool(
     >>> pooling.torch.stochastic_pool(torch.tensor([0.0, 3.0]), 2, layout="L")
     tensor([3.])
     """
-    numbers = _geometry(layout, kernel_size, stride, padding, dilation, convention)
-    results = call("stochastic_pool", layout, _checked(input), numbers, (), _seed(rng), None, return_indices)
+    options = _sliding(kernel_size, stride, padding, dilation, convention, layout)
+    results = _call("stochastic_pool", input, options, (None, _seed(rng)), return_indices)
     return results if return_indices else results[0]
 
 
@@ -103,7 +99,7 @@ def probabilistic_max_pool(
     *,
     top_down: Tensor | None = None,
     rng: int | torch.Generator | None = None,
-    layout: str = "NCHW",
+    layout: str | None = None,
 ) -> tuple[Tensor, ...]:
     """Do :func:`pooling.probabilistic_max_pool` on a tensor, with autograd for `p` and `h`.
 
@@ -112,12 +108,12 @@ def probabilistic_max_pool(
     >>> pooling.torch.probabilistic_max_pool(torch.zeros(3), 3, layout="L")
     (tensor([0.7500]), tensor([0.2500, 0.2500, 0.2500]))
     """
-    kernel = _sizes("kernel_size", kernel_size, rank_of(layout))
-    results = call("probabilistic_max_pool", layout, _checked(z), kernel, (), None, top_down)
+    options = {"kernel_size": kernel_size, "layout": layout}
+    results: tuple[Tensor, Tensor] = _call("probabilistic_max_pool", z, options, (top_down, None))
     if rng is None:
         return results
     fixed_top_down = None if top_down is None else top_down.detach()
-    return *results, *call("probabilistic_max_pool", layout, z.detach(), kernel, (), _seed(rng), fixed_top_down)
+    return *results, *_call("probabilistic_max_pool", z.detach(), options, (fixed_top_down, _seed(rng)))
 
 
 def deformable_ps_roi_pool(
@@ -130,7 +126,7 @@ def deformable_ps_roi_pool(
     group_size: Size = 1,
     samples: int = 4,
     offset_scale: float = 0.1,
-    layout: str = "NCHW",
+    layout: str | None = None,
 ) -> Tensor:
     """Do :func:`pooling.deformable_ps_roi_pool` on tensors, with autograd for `input` and `offsets`.
 
@@ -140,9 +136,15 @@ def deformable_ps_roi_pool(
     >>> pooling.torch.deformable_ps_roi_pool(torch.ones(1, 3, 8, 8), rois, torch.zeros(1, 2, 2, 2), 2).shape
     torch.Size([1, 3, 2, 2])
     """
-    numbers = (*pair("output_size", output_size), *pair("group_size", group_size), *_sizes("samples", samples, 1))
-    reals = float(spatial_scale), float(offset_scale)
-    return call("deformable_ps_roi_pool", layout, _checked(input), numbers, reals, box_rows(rois), offsets)[0]
+    options = {
+        "output_size": output_size,
+        "spatial_scale": spatial_scale,
+        "group_size": group_size,
+        "samples": samples,
+        "offset_scale": offset_scale,
+        "layout": layout,
+    }
+    return _call("deformable_ps_roi_pool", input, options, (box_rows(rois).detach(), offsets))[0]
 
 
 def crop_and_resize(
@@ -163,7 +165,10 @@ def crop_and_resize(
     >>> pooling.torch.crop_and_resize(torch.ones(1, 8, 8, 3), boxes, torch.tensor([0]), 2).shape
     torch.Size([1, 2, 2, 3])
     """
-    numbers = (*pair("output_size", output_size), CROP_METHODS.index(choice("method", method, CROP_METHODS)))
-    return call("crop_and_resize", layout, _checked(input), numbers, (float(extrapolation_value),), box_indices, boxes)[
-        0
-    ]
+    options = {
+        "output_size": output_size,
+        "method": method,
+        "extrapolation_value": extrapolation_value,
+        "layout": layout,
+    }
+    return _call("crop_and_resize", input, options, (boxes, box_indices))[0]

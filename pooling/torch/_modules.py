@@ -1,7 +1,6 @@
 """Subclasses of PyTorch's pooling modules that differ only in `forward`."""
 
 import sys
-from copy import copy
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -13,7 +12,7 @@ Model = TypeVar("Model", bound=nn.Module)
 
 
 class Accelerated(nn.Module):
-    """Calls `function` with the attributes named in `arguments`. A subclass's last base is the module it replaces."""
+    """Calls `function` with the attributes named in `arguments`."""
 
     function: Any
     arguments: tuple[str, ...]
@@ -22,12 +21,6 @@ class Accelerated(nn.Module):
         return type(self).function(
             input, *rois, *named_rois.values(), *[getattr(self, name) for name in self.arguments]
         )
-
-    def __prepare_scriptable__(self) -> nn.Module:
-        """Give TorchScript the original module, which it can compile."""
-        original = copy(self)
-        original.__class__ = type(self).__bases__[-1]
-        return original
 
 
 REPLACEMENTS: dict[type, type] = {}
@@ -54,7 +47,7 @@ def accelerate[Model: nn.Module](model: Model) -> Model:
     """Switch a model's max, average, adaptive and ROI pooling modules to our kernels, in place.
 
     Hooks and ``state_dict`` stay as they were. The model can still be copied, pickled, and moved to another device,
-    where PyTorch's own kernels run; ``torch.jit.script`` switches it back.
+    where PyTorch's own kernels run.
     Subclasses and functional calls are left alone.
 
     Parameters

@@ -1,13 +1,14 @@
 """torchvision's region functions. Only tensors that our kernels do not take need torchvision itself."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from pooling.torch._operators import call, is_served
+from pooling.torch._arguments import Options
+from pooling.torch._operators import call
+from pooling.torch._tensors import is_served
 from pooling.torch._windows import Size, sizes
 
 type Boxes = Tensor | Sequence[Tensor]
@@ -35,14 +36,26 @@ def box_rows(boxes: Boxes) -> Tensor:
     return torch.cat([torch.nn.functional.pad(each, (1, 0), value=image) for image, each in enumerate(wide)])
 
 
-def _region(name: str, x: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float, *options: Any) -> Tensor:
+def _torchvisions(name: str) -> Any:
+    """Return a function from the module that defines it, since a user may put ours in its place in the package."""
+    from torchvision.ops.ps_roi_align import ps_roi_align
+    from torchvision.ops.ps_roi_pool import ps_roi_pool
+    from torchvision.ops.roi_align import roi_align
+    from torchvision.ops.roi_pool import roi_pool
+
+    return {"ps_roi_align": ps_roi_align, "ps_roi_pool": ps_roi_pool, "roi_align": roi_align, "roi_pool": roi_pool}[
+        name
+    ]
+
+
+def _region(
+    name: str, x: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float, ours: Options, **shared: Any
+) -> Tensor:
+    """Pool boxes. `shared` are keywords of both libraries, and `ours` make our function behave as torchvision's."""
     if not is_served(x):
-        theirs: Tensor = getattr(import_module("torchvision.ops"), name)(x, boxes, output_size, spatial_scale, *options)
-        return theirs
-    numbers = [int(option) for option in options] + [1] * (name == "ps_roi_align")
-    return call(
-        name, "NCHW", x, (*pair("output_size", output_size), *numbers), (float(spatial_scale),), box_rows(boxes)
-    )[0]
+        return _torchvisions(name)(x, boxes, output_size, spatial_scale, **shared)
+    options = {"output_size": pair("output_size", output_size), "spatial_scale": float(spatial_scale), "layout": "NCHW"}
+    return call(name, x, options | ours | shared, (box_rows(boxes).detach(), None), True)[0]
 
 
 def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0) -> Tensor:
@@ -53,7 +66,7 @@ def roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: floa
     >>> pooling.torch.roi_pool(torch.ones(1, 1, 8, 8), torch.tensor([[0.0, 1, 1, 5, 5]]), 2).shape
     torch.Size([1, 1, 2, 2])
     """
-    return _region("roi_pool", input, boxes, output_size, spatial_scale)
+    return _region("roi_pool", input, boxes, output_size, spatial_scale, {})
 
 
 def roi_align(
@@ -71,7 +84,16 @@ def roi_align(
     >>> pooling.torch.roi_align(torch.ones(1, 1, 8, 8), torch.tensor([[0.0, 1, 1, 5, 5]]), 2).shape
     torch.Size([1, 1, 2, 2])
     """
-    return _region("roi_align", input, boxes, output_size, spatial_scale, sampling_ratio, aligned)
+    return _region(
+        "roi_align",
+        input,
+        boxes,
+        output_size,
+        spatial_scale,
+        {},
+        sampling_ratio=int(sampling_ratio),
+        aligned=bool(aligned),
+    )
 
 
 def ps_roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: float = 1.0) -> Tensor:
@@ -82,7 +104,7 @@ def ps_roi_pool(input: Tensor, boxes: Boxes, output_size: Size, spatial_scale: f
     >>> pooling.torch.ps_roi_pool(torch.ones(1, 4, 8, 8), torch.tensor([[0.0, 1, 1, 5, 5]]), 2).shape
     torch.Size([1, 1, 2, 2])
     """
-    return _region("ps_roi_pool", input, boxes, output_size, spatial_scale)
+    return _region("ps_roi_pool", input, boxes, output_size, spatial_scale, {"convention": "torchvision"})
 
 
 def ps_roi_align(
@@ -95,4 +117,4 @@ def ps_roi_align(
     >>> pooling.torch.ps_roi_align(torch.ones(1, 4, 8, 8), torch.tensor([[0.0, 1, 1, 5, 5]]), 2).shape
     torch.Size([1, 1, 2, 2])
     """
-    return _region("ps_roi_align", input, boxes, output_size, spatial_scale, sampling_ratio)
+    return _region("ps_roi_align", input, boxes, output_size, spatial_scale, {}, sampling_ratio=int(sampling_ratio))

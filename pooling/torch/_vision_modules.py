@@ -11,7 +11,7 @@ import pooling
 from pooling._core.arrays import tensor_to_array
 from pooling.torch import _vision
 from pooling.torch._modules import REPLACEMENTS, Accelerated, replace
-from pooling.torch._operators import is_plain_inference, is_served, with_torch_threads
+from pooling.torch._tensors import is_plain_inference, is_served, run_as_torch
 
 _BOX = ("output_size", "spatial_scale")
 replace(ops.RoIPool, _vision.roi_pool, _BOX, globals())
@@ -41,8 +41,13 @@ class MultiScaleRoIAlign(Accelerated, ops.MultiScaleRoIAlign):  # type: ignore[m
             arrays = [tensor_to_array(feature) for feature in features]
             pooled = features[0].new_empty(len(rois), features[0].shape[1], *self.output_size)
             arguments = arrays, rois, self.output_size, self.scales, self.sampling_ratio
-            with_torch_threads(
-                pooling.multiscale_roi_align, *arguments, levels=levels, aligned=False, out=tensor_to_array(pooled)
+            run_as_torch(
+                pooling.multiscale_roi_align,
+                *arguments,
+                levels=levels,
+                aligned=False,
+                layout="NCHW",
+                out=tensor_to_array(pooled),
             )
             return pooled
         result = features[0].new_zeros(len(rois), features[0].shape[1], *self.output_size)

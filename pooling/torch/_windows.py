@@ -10,12 +10,16 @@ from torch import Tensor
 from torch.nn import functional
 
 from pooling._core.checks import LARGEST_SIZE
-from pooling.torch._arguments import sliding_numbers
-from pooling.torch._operators import call, is_served
+from pooling._operands import are_frozen
+from pooling.torch._arguments import Options
+from pooling.torch._operators import call
+from pooling.torch._tensors import is_served
 
 type Size = int | Sequence[int]
 type OutputSize = int | Sequence[int | None]
 _LAYOUTS = ("", "...L", "...HW", "...DHW")
+# A user may put our functions in the place of PyTorch's, so those are looked up once, now.
+_THEIRS = {name: function for name, function in vars(functional).items() if "_pool" in name}
 
 
 def sizes(value: Any, rank: int, least: int = 1) -> tuple[int, ...] | None:
@@ -25,7 +29,7 @@ def sizes(value: Any, rank: int, least: int = 1) -> tuple[int, ...] | None:
     given = value if isinstance(value, (tuple, list)) else [value]
     each = tuple([int(size) if isinstance(size, np.integer) else size for size in given])
     for size in each:
-        if not isinstance(size, (int, torch.SymInt)) or not least <= size <= LARGEST_SIZE:
+        if not isinstance(size, (int, torch.SymInt)) or isinstance(size, bool) or not least <= size <= LARGEST_SIZE:
             return None
     return each * (rank // len(each)) if len(each) in (1, rank) else None
 
@@ -40,9 +44,9 @@ def _takes(x: Any, rank: int) -> bool:
     )
 
 
-def _numbers(
+def _keywords(
     lengths: Sequence[int], rank: int, ceil_mode: bool, kernel_size: Any, stride: Any, padding: Any, dilation: Any = 1
-) -> tuple[int, ...] | None:
+) -> Options | None:
     kernel, pads, gaps = sizes(kernel_size, rank), sizes(padding, rank, 0), sizes(dilation, rank)
     steps = kernel if stride is None or (isinstance(stride, (tuple, list)) and not stride) else sizes(stride, rank)
     if kernel is None or steps is None or pads is None or gaps is None:
@@ -51,48 +55,49 @@ def _numbers(
         room = lengths[axis] + 2 * pads[axis] - (kernel[axis] - 1) * gaps[axis] - 1
         if 2 * pads[axis] > kernel[axis] or room < (1 - steps[axis] if ceil_mode else 0):
             return None
-    return sliding_numbers(kernel, steps, pads, pads, gaps, "ceil" if ceil_mode else "valid")
+    return {
+        "kernel_size": kernel,
+        "stride": steps,
+        "padding": pads,
+        "dilation": gaps,
+        "convention": "ceil" if ceil_mode else "valid",
+        "layout": _LAYOUTS[rank],
+    }
 
 
-_cached_numbers = lru_cache(maxsize=512, typed=True)(_numbers)
+_cached_keywords = lru_cache(maxsize=512)(_keywords)
 
 
-def _geometry(x: Any, rank: int, window: tuple[Any, ...], ceil_mode: bool) -> tuple[int, ...] | None:
-    """Return a sliding window's numbers, or None if the call is PyTorch's to make or to refuse."""
+def _geometry(x: Any, rank: int, window: tuple[Any, ...], ceil_mode: bool) -> Options | None:
+    """Return our keywords for a sliding window, or None if the call is PyTorch's to make or to refuse."""
     if not _takes(x, rank):
         return None
-    if not torch.compiler.is_compiling() and type(x) is Tensor:
-        try:
-            return _cached_numbers(x.shape, rank, ceil_mode, *window)
-        except TypeError:  # a list cannot be a key
-            pass
-    return _numbers(x.shape, rank, ceil_mode, *window)
+    # Only true integers may be keys, since True and 1.0 equal 1 but are mistakes.
+    numbers = (window[0], *window[2:]) if window[1] is None else window
+    if not torch.compiler.is_compiling() and type(x) is Tensor and are_frozen(*numbers):
+        return _cached_keywords(x.shape, rank, bool(ceil_mode), *window)
+    return _keywords(x.shape, rank, ceil_mode, *window)
 
 
 def _max_pool(rank: int, x: Tensor, window: tuple[Any, ...], ceil_mode: bool, return_indices: bool) -> Any:
-    numbers = _geometry(x, rank, window, ceil_mode)
-    if numbers is None:
-        return getattr(functional, f"max_pool{rank}d")(x, *window, ceil_mode=ceil_mode, return_indices=return_indices)
-    results = call("max_pool", _LAYOUTS[rank], x, numbers, (), None, None, bool(return_indices))
+    options = _geometry(x, rank, window, ceil_mode)
+    if options is None:
+        return _THEIRS[f"max_pool{rank}d"](x, *window, ceil_mode=ceil_mode, return_indices=return_indices)
+    results = call("max_pool", x, options, (None, None), rank == 3 and x.dim() == 4, bool(return_indices))
     return results if return_indices else results[0]
 
 
 def _avg_pool(
     rank: int, x: Tensor, window: tuple[Any, ...], ceil_mode: bool, count_include_pad: bool, divisor: int | None
 ) -> Tensor:
-    numbers = _geometry(x, rank, window, ceil_mode)
-    if numbers is None or (divisor is not None and sizes(abs(divisor), 1) is None):
-        theirs: Tensor = getattr(functional, f"avg_pool{rank}d")(
-            x,
-            window[0],
-            () if window[1] is None else window[1],
-            window[2],
-            ceil_mode,
-            count_include_pad,
-            *[divisor] * (rank > 1),
-        )
-        return theirs
-    y = call("avg_pool", _LAYOUTS[rank], x, (*numbers, int(count_include_pad), abs(divisor or 0)))[0]
+    options = _geometry(x, rank, window, ceil_mode)
+    if options is None or (divisor is not None and sizes(abs(divisor), 1) is None):
+        kernel_size, stride, padding = window
+        arguments = kernel_size, () if stride is None else stride, padding, ceil_mode, count_include_pad
+        return _THEIRS[f"avg_pool{rank}d"](x, *arguments, *[divisor] * (rank > 1))
+    if not count_include_pad or divisor is not None:
+        options = options | {"count_include_pad": False, "divisor_override": divisor and abs(divisor)}
+    y = call("avg_pool", x, options, (None, None), rank == 3)[0]
     return -y if divisor is not None and divisor < 0 else y
 
 
@@ -106,8 +111,9 @@ def _adaptive(kind: str, rank: int, x: Tensor, output_size: Any, *return_indices
         elif type(output_size) is int:
             bins = sizes(output_size, rank)
     if bins is None:
-        return getattr(functional, f"adaptive_{kind}_pool{rank}d")(x, output_size, *return_indices)
-    results = call(f"adaptive_{kind}_pool", _LAYOUTS[rank], x, bins, (), None, None, any(return_indices))
+        return _THEIRS[f"adaptive_{kind}_pool{rank}d"](x, output_size, *return_indices)
+    options = {"output_size": output_size if type(output_size) is int else bins, "layout": _LAYOUTS[rank]}
+    results = call(f"adaptive_{kind}_pool", x, options, (None, None), rank == 3, any(return_indices))
     return results if any(return_indices) else results[0]
 
 

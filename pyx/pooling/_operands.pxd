@@ -5,7 +5,7 @@ cdef enum:
 
 
 cdef class Dense:
-    cdef readonly tuple shape, strides, order
+    cdef readonly tuple shape, element_strides, order
     cdef readonly cnp.dtype dtype
     cdef readonly long long size
     cdef cnp.npy_intp[MOST_DIMS] lengths

@@ -1,9 +1,11 @@
 """What every call does with its operands. It is compiled because on a small array it outlasts the kernel."""
 
 cimport numpy as cnp
+from cpython.contextvars cimport get_value_no_default
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memcmp
 
+from contextvars import ContextVar
 from math import prod
 
 from pooling._core.layout import dense_strides
@@ -14,6 +16,10 @@ cdef extern from "numpy/arrayobject.h":
     object PyArray_NewFromDescr(type, cnp.dtype, int, cnp.npy_intp*, cnp.npy_intp*, void*, int, void*)
 
 MOST_ELEMENTS = 2**48
+
+# An adapter may set a function of a `Dense` that makes results in its own library's memory.
+cdef object allocator = ContextVar("pooling_allocator")
+ALLOCATOR = allocator
 
 
 cdef inline bint is_frozen(value):
@@ -33,6 +39,23 @@ def are_frozen(*values):
     return True
 
 
+def view_memory(owner, size_t address, cnp.dtype dtype not None, tuple shape, tuple steps):
+    """Return an array on the memory of `owner`, which it keeps alive. `steps` count elements."""
+    cdef cnp.npy_intp[MOST_DIMS] lengths
+    cdef cnp.npy_intp[MOST_DIMS] strides
+    cdef int axis
+    if len(shape) > MOST_DIMS:
+        raise ValueError(f"a shape of {len(shape)} axes exceeds NumPy's limit of {MOST_DIMS}")
+    for axis in range(len(shape)):
+        lengths[axis], strides[axis] = shape[axis], <cnp.npy_intp>steps[axis] * dtype.itemsize
+    Py_INCREF(dtype)
+    array = PyArray_NewFromDescr(
+        cnp.ndarray, dtype, len(shape), lengths, strides, <void*>(address or 64), cnp.NPY_ARRAY_WRITEABLE, NULL
+    )
+    cnp.set_array_base(array, owner)
+    return array
+
+
 cdef class Dense:
     """The shape, type and memory order that a kernel expects of one operand."""
 
@@ -43,13 +66,16 @@ cdef class Dense:
             raise ValueError(f"an array of shape {shape} exceeds the limit of 2**48 elements; check the sizes given")
         if len(shape) > MOST_DIMS:
             raise ValueError(f"a shape of {len(shape)} axes exceeds NumPy's limit of {MOST_DIMS}")
-        self.shape, self.dtype, self.strides = shape, dtype, dense_strides(shape, dtype.itemsize, order)
+        self.shape, self.dtype, self.element_strides = shape, dtype, dense_strides(shape, 1, order)
         self.size, self.order = (0, None) if 0 in shape else (elements, order)
         for axis in range(len(shape)):
-            self.lengths[axis], self.steps[axis] = shape[axis], self.strides[axis]
+            self.lengths[axis], self.steps[axis] = shape[axis], self.element_strides[axis] * dtype.itemsize
 
     cpdef empty(self):
         """Allocate an array of this form."""
+        allocate = get_value_no_default(allocator)
+        if allocate is not None:
+            return allocate(self)
         cdef cnp.npy_intp* steps = NULL if self.order is None else &self.steps[0]
         Py_INCREF(self.dtype)  # NumPy takes over a reference
         return PyArray_NewFromDescr(cnp.ndarray, self.dtype, len(self.shape), self.lengths, steps, NULL, 0, NULL)

@@ -15,5 +15,8 @@ ctypedef void (*Tasks)(void* job, intp first, intp last, char* scratch) noexcept
 
 cdef Type type_of(object dtype) noexcept
 cdef Array view(object array) noexcept
-cdef int threads_for(double work) noexcept
-cdef int run(Tasks tasks, void* job, intp count, double work, intp scratch_bytes) except -1
+cdef int threads_for(double work) except -1
+cdef bint interrupted() noexcept nogil
+cdef int run(
+    Tasks tasks, void* job, intp count, double work, intp scratch_bytes, bint interruptible=*, ready=*
+) except -1

@@ -1,11 +1,18 @@
-"""Threads and scratch memory: the only module that uses OpenMP, built for the baseline alone."""
+"""Threads, scratch memory and interrupts: the only module that uses OpenMP, built for the baseline alone."""
 
+cimport cython
 cimport numpy as cnp
+from cpython.contextvars cimport get_value_no_default
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from cython.parallel cimport prange
-from posix.time cimport CLOCK_MONOTONIC, clock_gettime, timespec
+from posix.time cimport CLOCK_MONOTONIC, clock_gettime, clockid_t, timespec
+
+from contextvars import ContextVar
 
 cnp.import_array()
+
+cdef extern from "Python.h":
+    int PyErr_CheckSignals()
 
 cdef extern from * nogil:
     """
@@ -15,9 +22,12 @@ cdef extern from * nogil:
     #else
     #define OPENMP_VERSION 0
     #define omp_get_max_threads() 1
+    #define omp_get_num_procs() 1
+    #define omp_get_thread_limit() 1
     #endif
     #ifdef __x86_64__
     #include <cpuid.h>
+    #include <xmmintrin.h>
     static int has_avx2(void) {
         unsigned a, b, c = 0, d;
         __get_cpuid(1, &a, &b, &c, &d);
@@ -26,27 +36,52 @@ cdef extern from * nogil:
     /* Processors before VBMI2 lower their clock for 512-bit work, which would slow the caller's whole program. */
     #define has_avx512() (__builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512dq") \\
         && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl"))
+    /* The functions of fenv.h would also save the x87 unit, which outlasts a small call. */
+    typedef unsigned FloatMode;
+    #define enter_default_mode(saved) _mm_setcsr(_MM_MASK_MASK | ((*(saved) = _mm_getcsr()) & _MM_EXCEPT_INEXACT))
+    #define restore_mode(saved) _mm_setcsr(*(saved) | _MM_EXCEPT_INEXACT)
+    #define has_overflowed() ((_mm_getcsr() & _MM_EXCEPT_OVERFLOW) != 0)
     #else
+    #include <fenv.h>
     #define has_avx2() 0
     #define has_avx512() 0
+    typedef fenv_t FloatMode;
+    #define enter_default_mode(saved) (fegetenv(saved), fesetenv(FE_DFL_ENV))
+    #define restore_mode fesetenv
+    #define has_overflowed() (fetestexcept(FE_OVERFLOW) != 0)
     #endif
     #ifdef __clang__
     #define COMPILER_NAME __VERSION__
     #else
     #define COMPILER_NAME "GCC " __VERSION__
     #endif
-    static _Thread_local int local_limit;
+    #ifndef __linux__
+    #define CLOCK_MONOTONIC_COARSE CLOCK_MONOTONIC
+    #endif
+    static _Thread_local void* current_share;
     """
-    int local_limit
+    ctypedef struct FloatMode:
+        pass
+    void* current_share
     const int OPENMP_VERSION
     const char* COMPILER_NAME
+    const clockid_t CLOCK_MONOTONIC_COARSE
     int omp_get_max_threads()
+    int omp_get_num_procs()
+    int omp_get_thread_limit()
     bint has_avx2()
     bint has_avx512()
+    void enter_default_mode(FloatMode* saved)
+    void restore_mode(FloatMode* saved)
+    bint has_overflowed()
 
 OPENMP = OPENMP_VERSION
 COMPILER = COMPILER_NAME.decode()
 INSTRUCTION_SETS = ("baseline", "avx2", "avx512")[:1 + has_avx2() + (has_avx2() and has_avx512())]
+MOST_THREADS = 1024
+
+cdef object limit = ContextVar("pooling_thread_limit", default=MOST_THREADS)
+LIMIT = limit
 
 cdef enum:
     CACHE_LINE = 64
@@ -56,27 +91,52 @@ cdef enum:
     MILDEST_PENALTY = 2
     HARSHEST_PENALTY = 64
 
-# The GIL guards all of this state.
+cdef double SECONDS_BETWEEN_POLLS = 0.1
+
+# What all threads of one call have in common.
+cdef struct Call:
+    Tasks tasks
+    void* job
+    intp count
+    int threads
+    char* scratch
+    intp pitch
+    bint interruptible, stopped
+
+# One thread's part of a call. It lies in the cache line before that thread's scratch.
+cdef struct Share:
+    Call* call
+    bint polls          # Only the calling thread can run Python's signal handlers.
+    bint overflowed
+    double next_poll
+    double serial_seconds
+
+# Each of these settings is one word, which a call reads once.
 cdef int chosen_threads = 0
 cdef int cpu_quota = 1 << 30
+cdef bint follows_cores = True
 cdef bint forked = False
 cdef bint insists = False
+
+# The lock guards the state of the back-off, since there may be no GIL.
+cdef cython.pymutex lock
 cdef int calls_in_flight = 0
 cdef double last_call_end = 0
 cdef double serial_until = 0
 cdef double penalty = MILDEST_PENALTY
+cdef long long threaded_calls = 0
 
 
 def choose_threads(int count):
-    """Use `count` threads from now on; 0 follows OpenMP and the quota again."""
+    """Use `count` threads from now on; 0 follows OpenMP and the cores again."""
     global chosen_threads
     chosen_threads = count
 
 
-def set_cpu_quota(int count):
-    """Cap the default thread count."""
-    global cpu_quota
-    cpu_quota = count
+def set_default_caps(int quota, bint obeys_cores):
+    """Cap the default thread count by a quota and by the cores that the process may use at the time of a call."""
+    global cpu_quota, follows_cores
+    cpu_quota, follows_cores = quota, obeys_cores
 
 
 def hold_back_off(bint held):
@@ -85,25 +145,24 @@ def hold_back_off(bint held):
     insists = held
 
 
+def count_threaded_calls():
+    """Return how many calls have run on more than one thread."""
+    return threaded_calls
+
+
 def mark_forked():
-    """Stay serial for good: OpenMP would wait for threads that the fork left behind."""
-    global forked
-    forked = True
+    """Default to one thread, and forget the calls of the threads that the fork left behind."""
+    global forked, chosen_threads, calls_in_flight
+    forked, chosen_threads, calls_in_flight = True, 0, 0
 
 
-def swap_local_limit(int count):
-    """Cap the threads of calls from this thread (0: no cap), and return the previous cap."""
-    global local_limit
-    previous, local_limit = local_limit, count
-    return previous
-
-
-cpdef int thread_count() noexcept:
-    """Return how many threads a large call from this thread may use."""
-    cdef int count = chosen_threads or min(omp_get_max_threads(), cpu_quota)
-    if forked or not OPENMP_VERSION:
-        return 1
-    return min(count, local_limit) if local_limit else count
+cpdef int thread_count() except -1:
+    """Return how many threads a large call in this context may use."""
+    cdef int count = chosen_threads, most = min(<int>get_value_no_default(limit, MOST_THREADS), omp_get_thread_limit())
+    if count:
+        return min(count, most)
+    count = 1 if forked else min(omp_get_max_threads(), cpu_quota, most)
+    return min(count, omp_get_num_procs()) if count > 1 and follows_cores else count
 
 
 cdef Type type_of(object dtype) noexcept:
@@ -127,13 +186,13 @@ cdef Array view(object array) noexcept:
     return Array(cnp.PyArray_BYTES(known), cnp.PyArray_SIZE(known), cnp.PyArray_ITEMSIZE(known), type_of(known.descr))
 
 
-cdef double now() noexcept nogil:
+cdef double now(clockid_t clock=CLOCK_MONOTONIC) noexcept nogil:
     cdef timespec time
-    clock_gettime(CLOCK_MONOTONIC, &time)
+    clock_gettime(clock, &time)
     return time.tv_sec + 1e-9 * time.tv_nsec
 
 
-cdef int threads_for(double work) noexcept:
+cdef int threads_for(double work) except -1:
     if work < 2 * WORK_PER_THREAD:
         return 1
     return <int>min(<double>thread_count(), work / WORK_PER_THREAD)
@@ -141,65 +200,131 @@ cdef int threads_for(double work) noexcept:
 
 cdef bint cores_seem_free(double work) noexcept:
     cdef double time = now()
-    # After a millisecond the workers may be asleep, and waking them outlasts a small call.
-    cdef bint worth_waking = work >= WORK_WORTH_WAKING or time - last_call_end < 1e-3
+    # After a millisecond the workers may be asleep, and waking them outlasts a small call. So does starting them,
+    # which a forked process does in every call.
+    cdef bint worth_waking = work >= WORK_WORTH_WAKING or (time - last_call_end < 1e-3 and not forked)
     return insists or (calls_in_flight == 0 and time >= serial_until and worth_waking)
 
 
-cdef void back_off(double seconds_lost) noexcept:
-    """Stay serial for a multiple of the time that threads just lost to a serial run.
+cpdef double back_off(double seconds_lost) noexcept:
+    """Stay serial for a multiple of the time that threads just lost to a serial run, and return for how long.
 
     OpenMP's threads spin while they wait, so on shared cores a call can lose whole time slices.
     The multiple grows while losses repeat, and one hiccup on an idle machine costs little.
     """
     global penalty, serial_until
+    cdef double seconds = min(penalty * seconds_lost, 2.0)
     if seconds_lost <= 0:
         penalty = max(<double>MILDEST_PENALTY, penalty * 0.99)
-        return
-    serial_until = now() + min(penalty * seconds_lost, 2.0)
+        return 0
+    serial_until = now() + seconds
     if seconds_lost > 5e-4:
         penalty = min(<double>HARSHEST_PENALTY, penalty * 4)
+    return seconds
 
 
-cdef double run_threaded(Tasks tasks, void* job, intp count, int threads, char* scratch, intp pitch) noexcept nogil:
-    """Give each thread one contiguous share, and return the seconds lost against a serial run."""
-    cdef double began = now(), share_began, serial_estimate = 1e30
-    cdef intp share, first, last
-    for share in prange(threads, num_threads=threads, schedule="static"):
-        first = count * share // threads
-        last = count * (share + 1) // threads
-        share_began = now()
-        tasks(job, first, last, scratch + share * pitch + CACHE_LINE)
-        (<double*>(scratch + share * pitch))[0] = (now() - share_began) * count / (last - first)
-    for share in range(threads):
-        serial_estimate = min(serial_estimate, (<double*>(scratch + share * pitch))[0])
-    return now() - began - serial_estimate
+cdef bint interrupted() noexcept nogil:
+    """Tell a task whether to give up because a signal handler, such as that of Ctrl-C, has raised an exception."""
+    cdef Share* share = <Share*>current_share
+    cdef double time
+    if share.polls and not share.call.stopped:
+        time = now(CLOCK_MONOTONIC_COARSE)
+        if share.next_poll == 0:
+            share.next_poll = time + SECONDS_BETWEEN_POLLS
+        elif time > share.next_poll:
+            share.overflowed |= has_overflowed()  # A handler may clear the flag.
+            with gil:
+                share.call.stopped = PyErr_CheckSignals() < 0
+            share.next_poll = 0
+    return share.call.stopped
 
 
-cdef int run(Tasks tasks, void* job, intp count, double work, intp scratch_bytes) except -1:
-    """Do all tasks of a job without the GIL, each thread with its own aligned scratch."""
-    global calls_in_flight, last_call_end
-    if count <= 0:
-        return 0
-    cdef int wanted = <int>min(<intp>threads_for(work), count)
-    cdef int threads = wanted if wanted > 1 and cores_seem_free(work) else 1
-    # A thread's first cache line holds its timing.
-    cdef intp pitch = (scratch_bytes + 2 * CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
-    cdef char* memory = <char*>PyMem_RawMalloc(threads * pitch + CACHE_LINE)
-    if memory == NULL:
-        raise MemoryError(f"cannot allocate {threads * pitch} bytes of scratch memory")
-    cdef char* scratch = memory + -<size_t>memory % CACHE_LINE
-    cdef double seconds_lost = 0
-    calls_in_flight += 1
-    with nogil:
-        if threads == 1:
-            tasks(job, 0, count, scratch + CACHE_LINE)
+cdef inline Share* share_at(const Call* call, intp number) noexcept nogil:
+    return <Share*>(call.scratch + number * call.pitch)
+
+
+cdef void run_share(Call* call, intp number) noexcept nogil:
+    """Do one contiguous share of the tasks, in IEEE arithmetic even if the program flushes denormals to zero."""
+    global current_share
+    cdef Share* share = share_at(call, number)
+    cdef intp first = call.count * number // call.threads, last = call.count * (number + 1) // call.threads
+    cdef double began = now() if call.threads > 1 else 0
+    cdef void* outer_share = current_share  # A signal handler may pool too.
+    cdef FloatMode mode
+    share[0] = Share(call, call.interruptible and number == 0, False, 0, 0)
+    current_share = share
+    enter_default_mode(&mode)
+    call.tasks(call.job, first, last, <char*>share + CACHE_LINE)
+    share.overflowed |= has_overflowed()
+    restore_mode(&mode)
+    current_share = outer_share
+    if call.threads > 1:
+        share.serial_seconds = (now() - began) * call.count / (last - first)
+
+
+cdef void run_team(Call* call, bint nests) noexcept nogil:
+    """Run every share on a thread of its own.
+
+    After a fork, GCC's OpenMP would wait for a pool of threads that no longer exist. A nested team never uses that
+    pool, so there the team is started from inside a team of one.
+    """
+    cdef intp number, threads = 1 if nests else call.threads
+    for number in prange(threads, num_threads=threads, schedule="static"):
+        if nests:
+            run_team(call, False)
         else:
-            seconds_lost = run_threaded(tasks, job, count, threads, scratch, pitch)
-    calls_in_flight -= 1
-    PyMem_RawFree(memory)
-    if threads > 1:
-        back_off(seconds_lost)
-    if wanted > 1:
-        last_call_end = now()
-    return 0
+            run_share(call, number)
+
+
+cdef double run_shares(Call* call) noexcept nogil:
+    """Do all tasks, and return the seconds that threads lost against a serial run."""
+    if call.threads == 1:
+        run_share(call, 0)
+        return 0
+    cdef double began = now(), serial_seconds = 1e30
+    cdef intp number
+    run_team(call, forked)
+    for number in range(call.threads):
+        serial_seconds = min(serial_seconds, share_at(call, number).serial_seconds)
+    return now() - began - serial_seconds
+
+
+cdef int run(
+    Tasks tasks, void* job, intp count, double work, intp scratch_bytes, bint interruptible=True, ready=None
+) except -1:
+    """Do all tasks of a job without the GIL, each thread with its own aligned scratch; tell if a float overflowed.
+
+    `ready()` is called once nothing but an interrupt can stop the job.
+    """
+    global calls_in_flight, last_call_end, threaded_calls
+    cdef int number, wanted = <int>max(1, min(<intp>threads_for(work), count))
+    cdef Call call = Call(tasks, job, count, 1, NULL, 0, interruptible, False)
+    cdef bint overflowed = False, is_large = work >= 2 * WORK_PER_THREAD
+    cdef double seconds_lost = 0
+    if is_large:
+        with lock:
+            call.threads = wanted if wanted > 1 and cores_seem_free(work) else 1
+            calls_in_flight += 1
+    call.pitch = (scratch_bytes + 2 * CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
+    cdef char* memory = <char*>PyMem_RawMalloc(call.threads * call.pitch + CACHE_LINE)
+    try:
+        if memory == NULL:
+            raise MemoryError(f"cannot allocate {call.threads * call.pitch} bytes of scratch memory")
+        call.scratch = memory + -<size_t>memory % CACHE_LINE
+        if ready is not None:
+            ready()
+        with nogil:
+            seconds_lost = run_shares(&call)
+        for number in range(call.threads):
+            overflowed |= share_at(&call, number).overflowed
+    finally:
+        PyMem_RawFree(memory)
+        if is_large:
+            with lock:
+                calls_in_flight -= 1
+                if call.threads > 1:
+                    threaded_calls += 1
+                    back_off(seconds_lost)
+                if wanted > 1:
+                    last_call_end = now()
+    return -1 if call.stopped else overflowed

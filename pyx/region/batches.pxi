@@ -43,6 +43,15 @@ cdef inline intp cells_in(Area area) noexcept nogil:
     return (area.bottom - area.top) * (area.right - area.left)
 
 
+cdef bint converts_as_it_reads(const Job* job, const Grid* grid, double taps, double cells) noexcept nogil:
+    """Tell whether boxes read so few elements of another type that converting all `cells` first would be slower.
+
+    Converting one element alone takes about 2 ns. Packing takes 8 ns for a cell, and 0.25 ns for each channel of it.
+    """
+    cdef double groups = job.groups[0] * job.groups[1], channels = job.class_channels
+    return not is_lane_type(grid.array.type) and 2 * taps * channels < groups * cells * (8 + channels / 4)
+
+
 cdef bint must_pack(const Job* job, const Grid* grid, Reach reach, bint by_lane) noexcept nogil:
     """A packed cell costs about as much as two taps read one channel at a time, and fills a whole vector."""
     cdef intp groups = job.groups[0] * job.groups[1]
@@ -73,7 +82,13 @@ cdef double add_batches(Job* job, Batch* batches, Batch whole, intp threads) noe
         reach.taps += one.taps
         separate_cells += cells_in(one.area)
     whole.area = reach.area
-    whole.packs_x = job.reads_x and must_pack(job, &level.x, reach, False)
+    cdef intp packed_cells = cells_in(reach.area)
+    if job.direction != BACKWARD:
+        packed_cells = min(packed_cells, separate_cells)
+    whole.packs_x = (
+        job.reads_x and must_pack(job, &level.x, reach, False)
+        and not converts_as_it_reads(job, &level.x, reach.taps, packed_cells)
+    )
     whole.packs_gradient = job.direction == BACKWARD and must_pack(
         job, &level.gradient, reach, job.geometry.reducer != MEAN
     )
@@ -104,6 +119,7 @@ cdef void choose_blocks(Job* job, intp threads) noexcept nogil:
     if job.direction == BACKWARD and job.geometry.reducer != MEAN:
         # Winners are scattered one by one, so their map should fit a nearer cache.
         width = min(width, <intp>(STRIP * LANES * (4 if job.pooled.channel == 1 else 1)))
+    cdef intp widest_possible = min(width, job.class_channels)
     if job.direction == SLOPES:
         threads = 2
     if groups * job.classes == 1 and (job.packed_cells or job.direction == BACKWARD or job.box_count < threads):
@@ -111,4 +127,6 @@ cdef void choose_blocks(Job* job, intp threads) noexcept nogil:
     width = min(width, ceil_div(job.class_channels, round_up(ceil_div(job.class_channels, width), parts)))
     job.block_channels = min(round_up(width, STRIP * LANES if width > STRIP * LANES else LANES), job.class_channels)
     job.blocks = max(1, (job.class_channels - LANES) // job.block_channels + 1)
-    job.tile_rows = min(max(1, TILE_BYTES // (widest_block(job) * job.bins[1] * <intp>sizeof(lane_t))), job.bins[0])
+    # With offsets, the bins of a tile are evened out together, so its height decides bits and may not follow threads.
+    width = round_up(widest_possible, LANES) if job.offsets else widest_block(job)
+    job.tile_rows = min(max(1, TILE_BYTES // (width * job.bins[1] * <intp>sizeof(lane_t))), job.bins[0])

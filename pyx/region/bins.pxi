@@ -1,6 +1,4 @@
 # The loops over the bins of one box: a gather, its transpose, and a search for the maximum.
-#
-# `wide` loops hold LANES channels in a vector. The others hold one, and need no transposed copy of a planar map.
 
 cdef enum:
     STRIP = 4   # vectors side by side, which share the work of reading a tap
@@ -58,12 +56,18 @@ cdef inline Taps taps_of(const Bins* bins, intp i, intp j, int even) noexcept no
     return Taps(bins.rows.taps + rows[0], first, rows[1] - rows[0], columns[1] - columns[0])
 
 
-cdef inline Vec get(const lane_t* first, intp number, intp step, bint wide) noexcept nogil:
-    return load_once(first + number * LANES) if wide else splat(first[number * step])
+cdef inline Vec get(const lane_t* first, intp number, intp step, Access access) noexcept nogil:
+    return load_once(first + number * LANES) if access == WIDE else splat(first[number * step])
 
 
-cdef inline void put(lane_t* first, intp number, intp step, Vec value, bint wide) noexcept nogil:
-    if wide:
+cdef inline Vec get_cell(Pixels map, const lane_t* first, intp number, Access access) noexcept nogil:
+    if access == CONVERTED:
+        return splat(read_one(map.array, first - <const lane_t*>map.array.data + number * map.channel))
+    return get(first, number, map.channel, access)
+
+
+cdef inline void put(lane_t* first, intp number, intp step, Vec value, Access access) noexcept nogil:
+    if access == WIDE:
         store(first + number * LANES, value)
     else:
         first[number * step] = first_lane(value)
@@ -74,14 +78,14 @@ cdef inline const lane_t* cell_at(const lane_t* row, Pixels map, Taps taps, intp
     return row + taps.columns[column].cell * (1 if even else map.column)
 
 
-cdef inline void fetch_ahead(const lane_t* cell, Pixels map, intp column, int count, bint wide) noexcept nogil:
+cdef inline void fetch_ahead(const lane_t* cell, Pixels map, intp column, int count, Access access) noexcept nogil:
     cdef int n
-    if count == STRIP and not wide and column == 0:
+    if count == STRIP and access == PLANAR and column == 0:
         for n in range(STRIP):
             prefetch(cell + (STRIP + n) * map.channel)
 
 
-cdef inline void gather(Pixels map, Taps taps, Vec* total, int count, bint wide, int even) noexcept nogil:
+cdef inline void gather(Pixels map, Taps taps, Vec* total, int count, Access access, int even) noexcept nogil:
     cdef Vec[STRIP] row_total
     cdef Vec value, weight
     cdef const lane_t* cell
@@ -95,15 +99,15 @@ cdef inline void gather(Pixels map, Taps taps, Vec* total, int count, bint wide,
         for column in range(even or taps.width):
             cell = cell_at(map.data + taps.rows[row].cell * map.row, map, taps, column, even)
             weight = splat(taps.columns[column].weight)
-            fetch_ahead(cell, map, column, count, wide)
+            fetch_ahead(cell, map, column, count, access)
             for n in range(count):
-                value = get(cell, n, map.channel, wide)
+                value = get_cell(map, cell, n, access)
                 row_total[n] = value * weight if even and column == 0 else multiply_add(value, weight, row_total[n])
         for n in range(count):
             total[n] = multiply_add(row_total[n], splat(taps.rows[row].weight), total[n])
 
 
-cdef inline void scatter(Pixels map, Taps taps, const Vec* gradient, int count, bint wide) noexcept nogil:
+cdef inline void scatter(Pixels map, Taps taps, const Vec* gradient, int count, Access access) noexcept nogil:
     cdef Vec[STRIP] row_share
     cdef Vec weight
     cdef lane_t* cell
@@ -115,12 +119,12 @@ cdef inline void scatter(Pixels map, Taps taps, const Vec* gradient, int count, 
         for column in range(taps.width):
             cell = map.data + taps.rows[row].cell * map.row + taps.columns[column].cell * map.column
             weight = splat(taps.columns[column].weight)
-            fetch_ahead(cell, map, column, count, wide)
+            fetch_ahead(cell, map, column, count, access)
             for n in range(count):
-                put(cell, n, map.channel, multiply_add(row_share[n], weight, get(cell, n, map.channel, wide)), wide)
+                put(cell, n, map.channel, multiply_add(row_share[n], weight, get_cell(map, cell, n, access)), access)
 
 
-cdef inline void largest_cell(Pixels map, Taps taps, Vec* best, int count, bint wide, int even) noexcept nogil:
+cdef inline void largest_cell(Pixels map, Taps taps, Vec* best, int count, Access access, int even) noexcept nogil:
     """Take the columns two at a time; one that is taken twice changes nothing."""
     cdef const lane_t* first
     cdef const lane_t* second
@@ -134,12 +138,12 @@ cdef inline void largest_cell(Pixels map, Taps taps, Vec* best, int count, bint 
             first = cell_at(map.data + taps.rows[row].cell * map.row, map, taps, column, even)
             second = cell_at(map.data + taps.rows[row].cell * map.row, map, taps, min(column + 1, width - 1), even)
             for n in range(count):
-                a, b = get(first, n, map.channel, wide), get(second, n, map.channel, wide)
+                a, b = get_cell(map, first, n, access), get_cell(map, second, n, access)
                 best[n] = nan_if_either(a, b, larger(larger(b, a), best[n]))
 
 
-cdef inline Vec candidate(Pixels map, const Tap* row, const Tap* column, intp n, Loop loop, bint wide) noexcept nogil:
-    cdef Vec value = get(map.data + row.cell * map.row + column.cell * map.column, n, map.channel, wide)
+cdef inline Vec candidate(Pixels map, const Tap* row, const Tap* column, intp n, Loop loop, Access access) noexcept nogil:
+    cdef Vec value = get_cell(map, map.data + row.cell * map.row + column.cell * map.column, n, access)
     cdef Vec total = splat(0)
     cdef int a, b
     if loop == CELLS_AND_WINNERS:
@@ -150,20 +154,20 @@ cdef inline Vec candidate(Pixels map, const Tap* row, const Tap* column, intp n,
         return value * splat(row.weight * column.weight)
     for a in range(2):
         for b in range(2):
-            value = get(map.data + row[a].cell * map.row + column[b].cell * map.column, n, map.channel, wide)
+            value = get_cell(map, map.data + row[a].cell * map.row + column[b].cell * map.column, n, access)
             total = total + value * splat(row[a].weight * column[b].weight)
     return total
 
 
 cdef inline void search(
-    Pixels map, Taps taps, intp map_width, Vec* best, Vec* winner, Loop loop, int count, bint wide
+    Pixels map, Taps taps, intp map_width, Vec* best, Vec* winner, Loop loop, int count, Access access
 ) noexcept nogil:
     cdef intp row, column, step = 2 if loop == SAMPLES else 1
     cdef Vec value, position
     cdef Flags wins
     cdef int n
     for n in range(count):
-        best[n] = candidate(map, taps.rows, taps.columns, n, loop, wide)
+        best[n] = candidate(map, taps.rows, taps.columns, n, loop, access)
         winner[n] = splat(<lane_t>(taps.rows.cell * map_width + taps.columns.cell if loop == CELLS_AND_WINNERS else 0))
     for row from 0 <= row < taps.height by step:
         for column from 0 <= column < taps.width by step:
@@ -172,39 +176,39 @@ cdef inline void search(
                 else row * taps.width + column
             ))
             for n in range(count):
-                value = candidate(map, taps.rows + row, taps.columns + column, n, loop, wide)
+                value = candidate(map, taps.rows + row, taps.columns + column, n, loop, access)
                 wins = ~at_most(value, best[n]) & equal(best[n], best[n])
                 best[n], winner[n] = choose(wins, value, best[n]), choose(wins, position, winner[n])
 
 
 cdef inline void visit_bin(
-    const Bins* bins, Taps taps, intp i, intp j, intp channel, Loop loop, int count, bint wide, int even, Flags unseen
+    const Bins* bins, Taps taps, intp i, intp j, intp channel, Loop loop, int count, Access access, int even, Flags unseen
 ) noexcept nogil:
     """Do one bin for `count` vectors from `channel` on. Only `unseen` lanes may be added to the map."""
     cdef Pixels map = bins.map, pooled = bins.pooled, winners = bins.winners
-    cdef lane_t* bin = pooled.data + channel * (1 if wide else pooled.channel) + i * pooled.row + j * pooled.column
+    cdef lane_t* bin = pooled.data + channel * (1 if access == WIDE else pooled.channel) + i * pooled.row + j * pooled.column
     cdef Vec[STRIP] values
     cdef Vec[STRIP] winner
     cdef int n
-    map.data += channel * (1 if wide else map.channel)
+    map.data += channel * (1 if access == WIDE else map.channel)
     if loop == SCATTER:
         for n in range(count):
-            values[n] = zero_unless(unseen, get(bin, n, pooled.channel, wide))
-        scatter(map, taps, values, count, wide)
+            values[n] = zero_unless(unseen, get(bin, n, pooled.channel, access))
+        scatter(map, taps, values, count, access)
         return
     if taps.height == 0 or taps.width == 0:
         for n in range(count):
             values[n], winner[n] = splat(bins.empty), splat(-1)
     elif loop == GATHER:
-        gather(map, taps, values, count, wide, even)
+        gather(map, taps, values, count, access, even)
     elif loop == CELLS:
-        largest_cell(map, taps, values, count, wide, even)
+        largest_cell(map, taps, values, count, access, even)
     else:
-        search(map, taps, bins.map_width, values, winner, loop, count, wide)
+        search(map, taps, bins.map_width, values, winner, loop, count, access)
     for n in range(count):
-        put(bin, n, pooled.channel, values[n], wide)
+        put(bin, n, pooled.channel, values[n], access)
         if loop > CELLS:
-            put(winners.data + channel + i * winners.row + j * winners.column, n, 1, winner[n], wide)
+            put(winners.data + channel + i * winners.row + j * winners.column, n, 1, winner[n], access)
 
 
 cdef inline void fetch_strip(Pixels map, Taps taps, intp channel) noexcept nogil:
@@ -232,36 +236,43 @@ cdef inline void visit_vectors(const Bins* bins, intp channels, Loop loop, int e
                     ahead += STRIP * VECTOR_BYTES
                 if bins.streams:
                     fetch_strip(bins.map, following, done)
-                visit_bin(bins, taps, i, j, done, loop, STRIP, True, even, every_lane(True))
+                visit_bin(bins, taps, i, j, done, loop, STRIP, WIDE, even, every_lane(True))
                 done += STRIP * LANES
             while done < channels:
                 at = min(done, channels - LANES)
-                visit_bin(bins, taps, i, j, at, loop, 1, True, even, at_most(splat(<lane_t>(done - at)), lane_ramp()))
+                visit_bin(bins, taps, i, j, at, loop, 1, WIDE, even, at_most(splat(<lane_t>(done - at)), lane_ramp()))
                 done += LANES
 
 
 cdef inline intp visit_planes(
-    const Bins* bins, intp done, intp channels, Loop loop, int count, int even
+    const Bins* bins, intp done, intp channels, Loop loop, int count, Access access, int even
 ) noexcept nogil:
     """Go `count` channels at a time while that many are left, and return how many are then done."""
     cdef intp i, j
     while done + count <= channels:
         for i in range(bins.height):
             for j in range(bins.width):
-                visit_bin(bins, taps_of(bins, i, j, even), i, j, done, loop, count, False, even, every_lane(True))
+                visit_bin(bins, taps_of(bins, i, j, even), i, j, done, loop, count, access, even, every_lane(True))
         done += count
     return done
 
 
-cdef inline void visit(const Bins* given, intp channels, Loop loop, bint wide, int even) noexcept nogil:
+cdef inline void visit(const Bins* given, intp channels, Loop loop, Access access, int even) noexcept nogil:
     cdef Bins bins = given[0]
     cdef intp done = 0
-    if wide:
+    if access == WIDE:
         visit_vectors(&bins, max(channels, <intp>LANES), loop, even)
         return
     if loop <= CELLS:
-        done = visit_planes(&bins, visit_planes(&bins, 0, channels, loop, STRIP, even), channels, loop, 3, even)
-    visit_planes(&bins, done, channels, loop, 1, even)
+        done = visit_planes(&bins, 0, channels, loop, STRIP, PLANAR, even)
+        done = visit_planes(&bins, done, channels, loop, 3, PLANAR, even)
+    visit_planes(&bins, done, channels, loop, 1, PLANAR, even)
+
+
+cdef inline void visit_converted(const Bins* given, intp channels, Loop loop) noexcept nogil:
+    cdef Bins bins = given[0]
+    cdef intp done = visit_planes(&bins, 0, channels, loop, 3, CONVERTED, 0) if loop == GATHER else 0
+    visit_planes(&bins, done, channels, loop, 1, CONVERTED, 0)
 
 
 cdef int even_out(const Bins* bins) noexcept nogil:
@@ -289,31 +300,34 @@ cdef int even_out(const Bins* bins) noexcept nogil:
     return <int>longest
 
 
-cdef void visit_as(Tag* _tag, const Bins* bins, intp channels, bint wide) noexcept nogil:
+cdef void visit_as(Tag* _tag, const Bins* bins, intp channels, Access access) noexcept nogil:
     cdef Loop loop = (
         GATHER if Tag is Gather else SCATTER if Tag is Scatter else CELLS if Tag is Cells
         else CELLS_AND_WINNERS if Tag is CellsAndWinners else CORNERS if Tag is Corners else SAMPLES
     )
+    if Tag is not Scatter and access == CONVERTED:
+        visit_converted(bins, channels, loop)
+        return
     cdef int even = even_out(bins) if loop == GATHER or loop == CELLS else 0
     if even == 2:
-        visit(bins, channels, loop, wide, 2)
+        visit(bins, channels, loop, access, 2)
     elif even:
-        visit(bins, channels, loop, wide, LONGEST_EVEN)
+        visit(bins, channels, loop, access, LONGEST_EVEN)
     else:
-        visit(bins, channels, loop, wide, 0)
+        visit(bins, channels, loop, access, 0)
 
 
-cdef void reduce_bins(const Bins* bins, intp channels, Reducer reducer, bint locates, bint wide) noexcept nogil:
+cdef void reduce_bins(const Bins* bins, intp channels, Reducer reducer, bint locates, Access access) noexcept nogil:
     if reducer == MEAN:
-        visit_as(<Gather*>NULL, bins, channels, wide)
+        visit_as(<Gather*>NULL, bins, channels, access)
     elif reducer == LARGEST_CORNER:
-        visit_as(<Corners*>NULL, bins, channels, wide)
+        visit_as(<Corners*>NULL, bins, channels, access)
     elif reducer == LARGEST_SAMPLE:
-        visit_as(<Pairs*>NULL, bins, channels, wide)
+        visit_as(<Pairs*>NULL, bins, channels, access)
     elif locates:
-        visit_as(<CellsAndWinners*>NULL, bins, channels, wide)
+        visit_as(<CellsAndWinners*>NULL, bins, channels, access)
     else:
-        visit_as(<Cells*>NULL, bins, channels, wide)
+        visit_as(<Cells*>NULL, bins, channels, access)
 
 
 cdef double dot(const lane_t* a, const lane_t* b, intp count) noexcept nogil:

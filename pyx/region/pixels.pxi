@@ -13,6 +13,13 @@ cdef struct Grid:
 cdef struct Pixels:
     lane_t* data
     intp channel, row, column
+    const Array* array      # If its elements are not lanes, `data` only serves to count them.
+
+# How a loop reaches the channels of a map.
+cdef enum Access:
+    WIDE        # A vector holds LANES channels.
+    PLANAR      # A vector holds one, so a planar map needs no transposed copy.
+    CONVERTED   # As PLANAR, for elements of another type, where the boxes read too few to convert them all.
 
 
 cdef inline void transpose(Vec* rows) noexcept nogil:
@@ -112,11 +119,11 @@ cdef void move_block(const Grid* grid, intp rows, intp columns, intp channels, P
 
 
 cdef inline Pixels in_place(const Grid* grid) noexcept nogil:
-    return Pixels(<lane_t*>grid.array.data + grid.origin, grid.channel, grid.row, grid.column)
+    return Pixels(<lane_t*>grid.array.data + grid.origin, grid.channel, grid.row, grid.column, NULL)
 
 
 cdef inline Pixels dense_tile(lane_t* scratch, intp columns, intp channels) noexcept nogil:
-    return Pixels(scratch, 1, columns * round_up(channels, LANES), round_up(channels, LANES))
+    return Pixels(scratch, 1, columns * round_up(channels, LANES), round_up(channels, LANES), NULL)
 
 
 cdef inline bint has_lanes(const Grid* grid, intp channels) noexcept nogil:

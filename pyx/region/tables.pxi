@@ -97,6 +97,19 @@ cdef inline void interpolate(
         append(table, cell, 0.5 if reducer == LARGEST_SAMPLE else 0)
 
 
+cdef inline void drop_middle_sample(Table* table) noexcept nogil:
+    """Of three samples between the same two cells, drop the middle one: it cannot be the largest.
+
+    So a maximum costs at most a few samples for each cell, however many were asked for.
+    """
+    if table.count - table.starts[table.lists] < 6:
+        return
+    cdef Tap* taps = table.taps + table.count - 6
+    if taps[0].cell == taps[2].cell == taps[4].cell and taps[1].cell == taps[3].cell == taps[5].cell:
+        taps[2], taps[3] = taps[4], taps[5]
+        table.count -= 2
+
+
 cdef inline void cover(Table* table, Reducer reducer, double start, double end, intp limit) noexcept nogil:
     cdef intp cell, first = cell_within(start, limit), last = cell_within(end, limit)
     cdef double weight = 1.0 / max(last - first, 1) if reducer == MEAN else 1
@@ -134,6 +147,8 @@ cdef inline void sample_bin(
             if many and sample_at(type, samples, following) == position:
                 following = first_sample_above(type, samples, following, position)
             interpolate(table, reducer, side, position, weight * (following - number))
+            if reducer != MEAN:
+                drop_middle_sample(table)
         else:
             some_outside = True
             if many:

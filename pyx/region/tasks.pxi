@@ -58,7 +58,7 @@ cdef struct Worker:
     lane_t* tile
     lane_t* second_tile
     Pixels x, gradient
-    bint wide_x, wide_gradient
+    Access x_access, gradient_access
 
 
 cdef inline intp widest_block(const Job* job) noexcept nogil:
@@ -167,9 +167,10 @@ cdef void forward_part(Worker* worker, const Unit* unit, Area part, intp box) no
     cdef const Job* job = worker.job
     cdef Bins* bins = &worker.bins
     cdef Grid grid = block_of(&job.pooled, box, unit.channel, 1, part)
-    cdef bint direct = serves_in_place(&grid, unit.channels, worker.wide_x), locates = job.indices.array.data != NULL
+    cdef bint direct = serves_in_place(&grid, unit.channels, worker.x_access == WIDE)
+    cdef bint locates = job.indices.array.data != NULL
     bins.map, bins.pooled = worker.x, in_place(&grid) if direct else dense_tile(worker.tile, bins.width, unit.channels)
-    reduce_bins(bins, unit.channels, job.geometry.reducer, locates, worker.wide_x)
+    reduce_bins(bins, unit.channels, job.geometry.reducer, locates, worker.x_access)
     if not direct:
         move_area(&grid, part, unit.channels, bins.pooled, True)
     if locates:
@@ -186,14 +187,14 @@ cdef void backward_part(Worker* worker, const Level* level, const Unit* unit, Ar
     bins.pooled = dense_tile(worker.tile, bins.width, unit.channels)
     if job.reads_x:
         bins.map = worker.x
-        reduce_bins(bins, unit.channels, reducer, True, worker.wide_x)
+        reduce_bins(bins, unit.channels, reducer, True, worker.x_access)
     bins.map = worker.gradient
-    if serves_in_place(&grid, unit.channels, worker.wide_gradient and reducer == MEAN):
+    if serves_in_place(&grid, unit.channels, worker.gradient_access == WIDE and reducer == MEAN):
         bins.pooled = in_place(&grid)
     else:
         move_area(&grid, part, unit.channels, bins.pooled, False)
     if reducer == MEAN:
-        visit_as(<Scatter*>NULL, bins, unit.channels, worker.wide_gradient)
+        visit_as(<Scatter*>NULL, bins, unit.channels, worker.gradient_access)
     elif reducer != LARGEST_CELL:
         send_to_weighted_winners(bins, unit.channels, reducer)
     elif job.reads_x:
@@ -219,7 +220,7 @@ cdef void slopes_part(Worker* worker, const Level* level, const Unit* unit, Area
     for axis in range(2):
         list_axis(worker, level, unit, part, box, 0, axis == 0)
         list_axis(worker, level, unit, part, box, 1, axis == 1)
-        reduce_bins(bins, unit.channels, MEAN, False, worker.wide_x)
+        reduce_bins(bins, unit.channels, MEAN, False, worker.x_access)
         for i in range(bins.height):
             for j in range(bins.width):
                 at = i * gradient.row + j * gradient.column
@@ -231,7 +232,7 @@ cdef void slopes_part(Worker* worker, const Level* level, const Unit* unit, Area
 cdef void visit_box(Worker* worker, const Level* level, const Unit* unit, intp box) noexcept nogil:
     cdef const Job* job = worker.job
     cdef Area part = unit.bins
-    while part.top < unit.bins.bottom:
+    while part.top < unit.bins.bottom and not interrupted():
         part.bottom = min(part.top + job.tile_rows, unit.bins.bottom)
         worker.bins.height = part.bottom - part.top
         if job.direction != SLOPES and (job.reads_x or job.geometry.reducer == MEAN):
@@ -247,12 +248,18 @@ cdef void visit_box(Worker* worker, const Level* level, const Unit* unit, intp b
         part.top = part.bottom
 
 
+cdef inline Access access_to(const Grid* grid, intp channels, bint packed) noexcept nogil:
+    if packed or has_lanes(grid, channels):
+        return WIDE
+    return PLANAR if is_lane_type(grid.array.type) else CONVERTED
+
+
 cdef void run_task(Worker* worker, const Batch* batch, const Unit* unit) noexcept nogil:
     cdef const Job* job = worker.job
     cdef const Level* level = &job.levels[batch.level]
     cdef Area area = batch.area
     cdef Grid grid
-    cdef Pixels block = Pixels(NULL, 0, 0, 0)
+    cdef Pixels block = Pixels(NULL, 0, 0, 0, NULL)
     cdef intp number, box, start
     worker.bins.width, worker.bins.map_width = unit.bins.right - unit.bins.left, level.width
     worker.bins.winners = dense_tile(worker.second_tile, worker.bins.width, unit.channels)
@@ -261,16 +268,16 @@ cdef void run_task(Worker* worker, const Batch* batch, const Unit* unit) noexcep
         block = dense_tile(worker.packed_x, area.right - area.left, unit.channels) if batch.packs_x else in_place(&grid)
         if batch.packs_x:
             move_area(&grid, area, unit.channels, block, False)
-        worker.x, worker.wide_x = by_cell(block, area), batch.packs_x or has_lanes(&grid, unit.channels)
+        worker.x, worker.x_access = by_cell(block, area), access_to(&grid, unit.channels, batch.packs_x)
+        worker.x.array = &level.x.array
     if job.direction == BACKWARD:
         grid = map_block(job, &level.gradient, batch, unit)
         block = in_place(&grid)
         if batch.packs_gradient:
             block = dense_tile(worker.packed_gradient, area.right - area.left, unit.channels)
             memset(block.data, 0, (area.bottom - area.top) * block.row * sizeof(lane_t))
-        worker.gradient, worker.wide_gradient = (
-            by_cell(block, area), batch.packs_gradient or has_lanes(&grid, unit.channels)
-        )
+        worker.gradient = by_cell(block, area)
+        worker.gradient_access = access_to(&grid, unit.channels, batch.packs_gradient)
     worker.bins.streams = (
         level.height * block.row * <intp>sizeof(lane_t) > PACKED_BYTES and job.geometry.reducer == MEAN
     )
@@ -293,6 +300,8 @@ cdef void run_tasks(void* given, intp first, intp last, char* scratch) noexcept 
     cdef intp number
     lay_out(&worker, job, scratch)
     for number in range(first, last):
+        if interrupted():
+            return
         unit = unit_at(job, number // job.batch_count)
         if unit.bins.left < unit.bins.right and unit.bins.top < unit.bins.bottom:
             run_task(&worker, &job.batches[number % job.batch_count], &unit)

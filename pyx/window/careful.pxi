@@ -1,12 +1,24 @@
 # One window at a time, in double precision and rescaled: for the rare windows whose vector sums
 # overflowed, underflowed, or met a value that needs an answer of its own.
 
-from libc.math cimport INFINITY, copysign
+from libc.math cimport INFINITY, NAN, copysign
 
 cdef struct Window:
     Span[DIMS] spans
     intp[DIMS] target
     intp count
+
+
+cdef inline double patience(const Job* job, intp results) noexcept nogil:
+    """Return how many cells a tile may visit one by one. Each takes about as long as 100 ordinary results."""
+    return INFINITY if job.care == EVERY_WINDOW else results // 32 + 128
+
+
+cdef inline bint affords(Job* job, double* budget, intp cells) noexcept nogil:
+    budget[0] -= cells
+    if budget[0] < 0 or interrupted():
+        job.unresolved, budget[0] = True, -1
+    return budget[0] >= 0
 
 
 cdef Window window_in(const Job* job, const Box* box, intp lane) noexcept nogil:
@@ -33,9 +45,8 @@ cdef intp source_of(const intp* stride, const Window* window, intp number) noexc
 cdef double cell_value(const Job* job, const Window* window, intp number) noexcept nogil:
     """Return a window's cell, or 0 if it is invalid."""
     cdef intp start = source_of(job.source_stride, window, number)
-    cdef lane_t valid = 1, value = read_one(&job.source, start)
-    if job.mask != NULL:
-        read_mask(job.mask, start, 1, &valid)
+    cdef lane_t valid, value = read_one(&job.source, start)
+    read_validity(job, start, 1, &valid)
     if job.has_nodata and (value == job.nodata or (is_nan(value) and is_nan(job.nodata))):
         return 0
     return value if valid else 0
@@ -69,42 +80,25 @@ cdef void refuse_negatives(Job* job, const Window* window) noexcept nogil:
             job.status = NEGATIVE_VALUE
 
 
-cdef double careful_lp(const Job* job, const Box* box, intp lane, double share) noexcept nogil:
+cdef double careful_lp(Job* job, const Box* box, intp lane, double share, double* budget) noexcept nogil:
     cdef Window window = window_in(job, box, lane)
+    if not affords(job, budget, window.count):
+        return NAN
     cdef double scale = largest_size(job, &window)
     if not 0 < scale < INFINITY:
         return scale
     return scale * pow(scaled_power_sum(job, &window, scale, job.p) * share, 1 / job.p)
 
 
-cdef double careful_weighted(Job* job, const Box* box, intp lane) noexcept nogil:
+cdef double careful_weighted(Job* job, const Box* box, intp lane, double* budget) noexcept nogil:
     cdef Window window = window_in(job, box, lane)
+    if not affords(job, budget, window.count):
+        return NAN
     cdef double scale = largest_size(job, &window)
     refuse_negatives(job, &window)
     if not 0 < scale < INFINITY:
         return scale
     return scale * (scaled_power_sum(job, &window, scale, 2) / scaled_power_sum(job, &window, scale, 1))
-
-
-cdef void careful_sample(
-    Job* job, const Box* box, intp lane, lane_t* value, lane_t* position, double draw
-) noexcept nogil:
-    """Draw from a window whose sum is not finite. Its first NaN, or else its first infinity, is certain."""
-    cdef Window window = window_in(job, box, lane)
-    cdef double cell, scale = largest_size(job, &window)
-    cdef double left = draw * scaled_power_sum(job, &window, scale, 1)
-    cdef intp number
-    refuse_negatives(job, &window)
-    for number in range(window.count):
-        cell = cell_value(job, &window, number)
-        if cell > 0 if scale < INFINITY else is_nan(cell) or cell == scale:
-            value[0] = <lane_t>cell
-            position[0] = <lane_t>(
-                source_of(job.source_stride, &window, number) % job.source_stride[OUTER] // job.source_stride[WIDTH]
-            )
-            left -= cell / scale
-            if not left >= 0:
-                return
 
 
 cdef double divisor_of(const Job* job, intp window) noexcept nogil:
@@ -119,33 +113,38 @@ cdef double divisor_of(const Job* job, intp window) noexcept nogil:
     return divisor
 
 
-cdef double slope_beyond_range(const Job* job, intp window, double x) noexcept nogil:
-    """Return a cell's slope in a window whose sum or norm overflowed, from the window's own cells."""
+cdef double slope_beyond_range(Job* job, intp window, double x, double divisor, double* budget) noexcept nogil:
+    """Return a cell's slope in a window whose sum or norm left the normal range, from the window's own cells."""
     cdef Job forward = job[0]
     memcpy(forward.axes, job.windows, sizeof(job.windows))
     memcpy(forward.source_stride, job.target_stride, sizeof(job.target_stride))
     forward.source = job.x
     cdef Box windows = all_targets(forward.axes)
     cdef Window cells = window_in(&forward, &windows, window)
+    if not affords(job, budget, cells.count):
+        return NAN
     cdef double scale = largest_size(&forward, &cells)
     cdef double total = scaled_power_sum(&forward, &cells, scale, 1 if job.formula == WEIGHTED else job.p)
     if job.formula == WEIGHTED:
         return (2 * (x / scale) - scaled_power_sum(&forward, &cells, scale, 2) / total) / total
-    return copysign(pow(fabs(x) / scale / pow(total, 1 / job.p), job.p - 1), x)
+    total = pow(total / divisor, 1 / job.p)
+    return copysign(pow(fabs(x) / scale / total, job.p - 1), x) / divisor
 
 
-cdef double careful_gradient(const Worker* worker, const Box* box, intp lane, double x) noexcept nogil:
+cdef double careful_gradient(const Worker* worker, const Box* box, intp lane, double x, double* budget) noexcept nogil:
     """Add up a cell's gradient from each window that holds it."""
-    cdef const Job* job = worker.job
+    cdef Job* job = worker.job
     cdef Window holders = window_in(job, box, lane)
     cdef double gradient, pooled, total, result = 0
     cdef intp number, window, kept
+    if holders.count and (is_nan(x) or not affords(job, budget, holders.count)):
+        return NAN
     for number in range(holders.count):
         window, kept = source_of(job.source_stride, &holders, number), source_of(worker.pooled_stride, &holders, number)
         gradient, pooled = read_one(&job.source, window), read_one(&worker.pooled, kept)
         total = read_one(&worker.totals, kept) if needs_totals(job) else divisor_of(job, window)
-        if pooled == INFINITY or total == INFINITY:
-            result += gradient * slope_beyond_range(job, window, x)
+        if pooled == INFINITY or total == INFINITY or 0 < pooled < smallest_term():
+            result += gradient * slope_beyond_range(job, window, x, total, budget)
         elif job.formula == WEIGHTED:
             result += gradient * (((x - pooled) + x) / total) if total != 0 else 0
         elif pooled != 0:

@@ -1,6 +1,13 @@
 # Elementwise work after the passes: divide, take roots, turn codes into indices, and write.
 
 
+from libc.float cimport DBL_MAX, FLT_MAX
+
+
+cdef inline lane_t smallest_value() noexcept nogil:
+    return first_lane(from_bits(splat_bits(1)))
+
+
 cdef inline lane_t least_safe_sum(const Job* job) noexcept nogil:
     """Return the sum of powers above which terms lost to underflow cannot matter."""
     cdef double cells = <double>most_taps(&job.axes[DEPTH]) * most_taps(&job.axes[HEIGHT]) * most_taps(&job.axes[WIDTH])
@@ -18,29 +25,47 @@ cdef void mark_unsafe_sums(lane_t* sums, intp count, lane_t least) noexcept nogi
         store(sums + i, choose(unsafe, splat(<lane_t>-1), total))
 
 
-cdef void take_roots(const Job* job, const Box* box, lane_t* values, lane_t* roots) noexcept nogil:
+cdef void take_roots(Job* job, const Box* box, lane_t* values, lane_t* roots) noexcept nogil:
     cdef intp i, lane, count = volume(box)
+    cdef double budget = patience(job, count)
+    cdef Flags unsafe
     raise_sizes(values, roots, count, 1 / job.p)
     for i from 0 <= i < count by LANES:
-        if any_lane(less(load(values + i), splat(0))):
-            for lane in range(i, min(i + LANES, count)):
+        unsafe = less(load(values + i), splat(0))
+        if any_lane(unsafe):
+            store(roots + i, nan_where(unsafe, load(roots + i)))
+            for lane in range(i, min(i + LANES, count) if budget >= 0 else i):
                 if values[lane] < 0:
-                    roots[lane] = <lane_t>careful_lp(job, box, lane, -values[lane])
+                    roots[lane] = <lane_t>careful_lp(job, box, lane, -values[lane], &budget)
 
 
 cdef void divide_moments(Job* job, const Box* box, lane_t* values, const lane_t* squares) noexcept nogil:
     cdef Vec total, second, zero = splat(0), least = splat(least_safe_sum(job))
     cdef Flags safe, empty
     cdef intp i, lane, count = volume(box)
+    cdef double budget = patience(job, count)
     for i from 0 <= i < count by LANES:
         total, second = load(values + i), load(squares + i)
         empty = equal(total, zero) & equal(second, zero)
+        if job.care == RESCALED:
+            store(values + i, choose(empty | equal(total, splat(HIGHEST)), total, second / total))
+            continue
         safe = at_most(least, second) & less(second, splat(HIGHEST))
         store(values + i, zero_unless(~empty, nan_where(~safe, second / total)))
-        if any_lane(~(safe | empty)):
+        if budget >= 0 and any_lane(~(safe | empty)):
             for lane in range(i, min(i + LANES, count)):
                 if is_nan(values[lane]) and job.status == OK:
-                    values[lane] = <lane_t>careful_weighted(job, box, lane)
+                    values[lane] = <lane_t>careful_weighted(job, box, lane, &budget)
+
+
+cdef void restore_unit(const Job* job, lane_t* values, intp count) noexcept nogil:
+    """Undo the division of the cells by a unit. A result that only rounding takes out of range stays finite."""
+    cdef double most = (FLT_MAX if IS_FLOAT32 else DBL_MAX) / job.unit
+    cdef intp i
+    for i in range(count if job.care == RESCALED and job.restores_unit and job.unit != 1 else 0):
+        if most < fabs(values[i]) < most * (1 + 1e-13):
+            values[i] = <lane_t>copysign(most, values[i])
+        values[i] *= <lane_t>job.unit
 
 
 cdef void divide_exactly(
@@ -60,7 +85,11 @@ cdef void divide_exactly(
         mean = total // divisor - (total % divisor < 0)
         rest = 2 * (total - mean * divisor)
         mean += rest > divisor or (rest == divisor and mean & 1 != 0)
-        low[i] = <lane_t>(least if mean < least else most if mean > most else mean)
+        mean = least if mean < least else most if mean > most else mean
+        if job.holes.avoided and <lane_t>mean == job.holes.nodata:
+            low[i] = job.holes.below if total < mean * divisor else job.holes.above
+        else:
+            low[i] = <lane_t>mean
 
 
 cdef void place_positions(Worker* worker, const Box* box, lane_t* positions) noexcept nogil:
@@ -76,13 +105,27 @@ cdef void place_positions(Worker* worker, const Box* box, lane_t* positions) noe
         )
 
 
-cdef void redraw_unsafe(Job* job, const Box* box, lane_t* values, intp plane) noexcept nogil:
-    cdef intp i, lane, count = volume(box)
+cdef bint holds_any(const lane_t* values, intp count, lane_t low, lane_t high) noexcept nogil:
+    """Tell whether any of `count` values lies from `low` to `high`."""
+    cdef Flags found = every_lane(False)
+    cdef intp i, whole = count // LANES * LANES
+    for i from 0 <= i < whole by LANES:
+        found = found | (at_most(splat(low), load(values + i)) & at_most(load(values + i), splat(high)))
+    for i in range(whole, count):
+        if low <= values[i] <= high:
+            return True
+    return any_lane(found)
+
+
+cdef void avoid_nodata(lane_t* values, intp count, Holes holes) noexcept nogil:
+    cdef Vec value, moved
+    cdef Flags near
+    cdef intp i
     for i from 0 <= i < count by LANES:
-        if any_lane(either_nan(load(values + i), load(values + i))):
-            for lane in range(i, min(i + LANES, count)):
-                if is_nan(values[lane]) and job.status == OK:
-                    careful_sample(job, box, lane, values + lane, values + plane + lane, values[2 * plane + lane])
+        value = load(values + i)
+        near = at_most(splat(holes.low), value) & at_most(value, splat(holes.high))
+        moved = choose(less(value, splat(holes.nodata)), splat(holes.below), splat(holes.above))
+        store(values + i, choose(near, moved, value))
 
 
 cdef void fill_empty(lane_t* values, const lane_t* marks, intp count, lane_t empty, lane_t nodata) noexcept nogil:
@@ -98,7 +141,7 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
     cdef lane_t* counts = last if job.counts else NULL
     cdef bint locates = gives_positions(job.rule)
     write_tile(&job.totals, job.target_stride, box, counts if job.counts else values)
-    if LANE_IS_FLOAT and job.formula == LP:
+    if LANE_IS_FLOAT and job.formula == LP and job.care != RESCALED:
         mark_unsafe_sums(values, count, least_safe_sum(job))
     if not scales_in_pass(job):
         scale_tile(values, count, worker.scaling)
@@ -112,14 +155,19 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
             values += 2 * plane
         elif job.formula == WEIGHTED:
             divide_moments(job, box, values, last)
-        elif job.rule == SAMPLE:
-            redraw_unsafe(job, box, values, plane)
+        elif job.rule == SAMPLE and holds_any(values, count, LOWEST, -smallest_value()):
+            job.status = NEGATIVE_VALUE
+        restore_unit(job, values, count)
     elif job.flips_sign_bit:
         flip_sign_bits(values, count)
     elif LANE_BITS == 64 and job.formula == WIDE_MEAN:
         divide_exactly(worker, box, values, values + plane, counts)
-    if job.has_nodata and job.planes > 1:
-        fill_empty(values, last, count, <lane_t>-1 if locates else neutral(job.rule), job.nodata)
+    if LANE_IS_FLOAT and job.holes.avoided:
+        avoid_nodata(values, count, job.holes)
+    if job.holes.filled:
+        fill_empty(values, last, count, <lane_t>-1 if locates else neutral(job.rule), job.holes.value)
+    elif job.holes.refused and holds_any(counts, count, 0, 0):
+        job.status = EMPTY_WINDOW
     write_tile(&job.target, job.target_stride, box, values)
     write_tile(&job.indices, job.target_stride, box, last)
 
@@ -133,6 +181,8 @@ cdef void apply_slopes(
     cdef bint weighted = job.formula == WEIGHTED, linear = job.p == 1
     cdef Vec x, slope, gradient
     cdef intp i, lane, count = volume(box)
+    cdef bint rescaled = job.care == RESCALED
+    cdef double budget = -1 if rescaled else patience(job, count)
     if not (weighted or linear):
         raise_sizes(cells, second, count, job.p - 1)
     for i from 0 <= i < count by LANES:
@@ -143,11 +193,14 @@ cdef void apply_slopes(
             slope = nan_where(either_nan(x, x), splat(1)) if linear else load(second + i)
             slope = from_bits(as_bits(slope) | (as_bits(x) & as_bits(splat(-0.0))))
             gradient = zero_unless(unequal(x, splat(0)), slope * load(sums + i))
+        if rescaled:
+            # The slope of a cell that only windows of another scale hold may be infinite.
+            gradient = choose(equal(load(sums + i), splat(0)), -load(second + i) if weighted else splat(0), gradient)
         store(sums + i, gradient)
-        if any_lane(~less(absolute(gradient), splat(HIGHEST))):
+        if budget >= 0 and any_lane(~less(absolute(gradient), splat(HIGHEST))):
             for lane in range(i, min(i + LANES, count)):
-                if not fabs(sums[lane]) < INFINITY and not is_nan(cells[lane]):
-                    sums[lane] = <lane_t>careful_gradient(worker, box, lane, cells[lane])
+                if not fabs(sums[lane]) < INFINITY:
+                    sums[lane] = <lane_t>careful_gradient(worker, box, lane, cells[lane], &budget)
 
 
 cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
@@ -162,7 +215,10 @@ cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexce
     if job.masked:
         hide_invalid(job, box, job.target_stride, cells, marks, 0, splat(1), splat(0))
         fill_empty(values, marks, count, 0, 0)
-    if job.formula != PLAIN:
+    if job.formula == PLAIN:
+        restore_unit(job, values, count)
+    else:
+        divide_by_unit(job, cells, count)
         apply_slopes(worker, box, values, plane, cells)
     write_tile(&job.target, job.target_stride, box, values)
 

@@ -27,6 +27,8 @@ cdef void gather_planes(void* given, intp first, intp last, char* claimed) noexc
     cdef lane_t* result
     # Backwards like each plane, so that memory is walked one way.
     for plane in range(last - 1, first - 1, -1):
+        if interrupted():
+            return
         indices = <const int64_t*>scatter.indices.data + plane * count
         gradient = <const lane_t*>scatter.values.data + plane * size
         result = <lane_t*>scatter.target.data + plane * count

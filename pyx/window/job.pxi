@@ -9,7 +9,22 @@ cdef enum Formula:
     WIDE_MEAN   # the exact mean of 64-bit integers, from sums of their halves
 
 cdef enum Status:
-    OK, NEGATIVE_VALUE, BAD_INDEX, CLASH
+    OK, NEGATIVE_VALUE, BAD_INDEX, CLASH, EMPTY_WINDOW
+    UNRESOLVED  # Some results that are not finite may have a finite true value.
+
+# What a job does about sums that leave the range of their type. pooling/_window/rescue.py tells the whole story.
+cdef enum Care:
+    FEW_WINDOWS     # It redoes a few windows of each tile one by one, and leaves the others unresolved.
+    RESCALED        # It divides the cells by a unit that the caller chose, and checks nothing.
+    EVERY_WINDOW    # It redoes all such windows one by one.
+
+# What stands in the result for a window without valid cells.
+cdef struct Holes:
+    bint filled, refused
+    lane_t value
+    # Averages from `low` to `high` would round to `nodata`, so they move to the value below or above it.
+    bint avoided
+    lane_t low, nodata, high, below, above
 
 cdef enum:
     MOST_MASK_DIMS = 64
@@ -64,6 +79,11 @@ cdef struct Job:
     double p
     bint has_nodata
     lane_t nodata
+    const uint64_t* exact_nodata    # given where the lanes cannot tell all 64-bit integers apart
+    Holes holes
+    Care care
+    double unit
+    bint restores_unit
     intp[2] draw_strides    # of outer and channel, in the numbering of planes that every layout shares
     Schedule schedule
     Segments segments
@@ -78,6 +98,7 @@ cdef struct Job:
     const Mask* mask
     lane_t* partials        # the results of slices
     Status status
+    bint unresolved
 
 cdef struct Worker:
     Job* job

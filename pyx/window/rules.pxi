@@ -215,22 +215,51 @@ cdef inline Vec fetch_picked(const Native* cell, const Taps* taps, Mode mode) no
     return pick(load(cell), taps.picks) if mode == PICK else fetch(cell, mode)
 
 
-cdef inline Pair sample(const Native* cell, const Taps* taps, Mode mode, Vec draw) noexcept nogil:
-    """Take the last positive cell whose preceding sum is at most draw * total: rounding cannot miss them all."""
-    cdef Vec value, total = splat(0), least = splat(0), preceding = splat(0)
+cdef inline Pair draw_cell(const Native* cell, const Taps* taps, Mode mode, Vec threshold, lane_t unit) noexcept nogil:
+    """Take the last positive cell whose preceding sum is at most `threshold`: rounding cannot miss them all."""
+    cdef Vec value, preceding = splat(0)
     cdef Pair chosen = Pair(splat(0), splat(nowhere()))
     cdef Flags taken
     cdef intp tap
     for tap in range(taps.count):
         value = fetch_picked(cell + taps.offsets[tap], taps, mode)
-        total = total + value
-        least = smaller(value, least)
+        taken = at_most(preceding, threshold) & less(splat(0), value)
+        chosen = Pair(choose(taken, value, chosen.value), choose(taken, splat(taps.codes[tap]), chosen.second))
+        preceding = preceding + value * splat(unit)
+    return chosen
+
+
+cdef inline Pair sample_extremes(const Native* cell, const Taps* taps, Mode mode, Vec draw) noexcept nogil:
+    """Draw from windows whose sum is not finite. The first NaN, or else the first infinity, is certain."""
+    cdef lane_t unit = <lane_t>(1.0 / (1 << 21))  # A window has at most 2**20 cells.
+    cdef Vec value, total = splat(0)
+    cdef Flags taken
+    cdef intp tap
+    for tap in range(taps.count):
+        total = total + fetch_picked(cell + taps.offsets[tap], taps, mode) * splat(unit)
+    cdef Pair chosen = draw_cell(cell, taps, mode, draw * total, unit)
+    for tap in range(taps.count - 1, -1, -1):
+        value = fetch_picked(cell + taps.offsets[tap], taps, mode)
+        taken = unequal(value, value) | (equal(value, total) & equal(value, splat(HIGHEST)))
+        chosen = Pair(choose(taken, value, chosen.value), choose(taken, splat(taps.codes[tap]), chosen.second))
+    return chosen
+
+
+cdef inline Pair sample(const Native* cell, const Taps* taps, Mode mode, Vec draw) noexcept nogil:
+    """Draw a cell in proportion to its value. A window with a negative cell gives a negative result."""
+    cdef Vec value, total = splat(0), least = splat(0)
+    cdef Pair other
+    cdef intp tap
     for tap in range(taps.count):
         value = fetch_picked(cell + taps.offsets[tap], taps, mode)
-        taken = at_most(preceding, draw * total) & less(splat(0), value)
-        chosen = Pair(choose(taken, value, chosen.value), choose(taken, splat(taps.codes[tap]), chosen.second))
-        preceding = preceding + value
-    chosen.value = nan_where(less(least, splat(0)) | ~less(total, splat(HIGHEST)), chosen.value)
+        total = total + value
+        least = smaller(value, least)
+    cdef Pair chosen = draw_cell(cell, taps, mode, draw * total, 1)
+    cdef Flags finite = less(total, splat(HIGHEST))
+    if not likely(not any_lane(~finite)):
+        other = sample_extremes(cell, taps, mode, draw)
+        chosen = Pair(choose(finite, chosen.value, other.value), choose(finite, chosen.second, other.second))
+    chosen.value = choose(less(least, splat(0)), least, chosen.value)
     return chosen
 
 

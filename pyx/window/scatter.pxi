@@ -160,7 +160,7 @@ cdef void scatter_given(Scatter* scatter, Band band, const Box* windows, lane_t*
     cdef Span near, expected = Span(0, scatter.job.axes[scatter.dim].sources * scatter.row_cells, 1, 0)
     for plane in range(windows.start[OUTER], windows.start[OUTER] + windows.size[OUTER]):
         row, band.cleared = first, 0
-        while row < end:
+        while row < end and not interrupted():
             rows = min(chunk, end - row)
             near = cells_of_rows(scatter, row, rows)
             if partial:
@@ -195,6 +195,8 @@ cdef void scatter_found(
     memset(origin, 0, windows.size[OUTER] * band.count * band.channels * sizeof(lane_t))
     band.cleared = band.count
     for number in range(count_tiles(windows, job.schedule.tile) if volume(windows) else 0):
+        if interrupted():
+            return
         tile = tile_at(windows, job.schedule.tile, number)
         source = footprint(job.axes, &tile)
         pool_pieces(worker, &source, &tile, values)
@@ -257,6 +259,8 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
     elif target_bytes + scatter.values.size * (sizeof(lane_t) + sizeof(int64_t)) > SHARED_CACHE_BYTES:
         band.pace = max(1, target_bytes // scatter.values.size)
     for number in range(first, last):
+        if interrupted():
+            return
         first_row = number % scatter.bands * scatter.band
         rows = min(scatter.band, job.axes[scatter.dim].sources - first_row)
         windows = windows_touching(scatter, first_row, rows)
@@ -277,7 +281,7 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
             write_lanes(&scatter.target, start, size, band.cells)
 
 
-cdef int run_scatter(Scatter* scatter) except -1:
+cdef int run_scatter(Scatter* scatter, bint interruptible) except -1:
     cdef Job* job = scatter.job
     cdef Worker measured
     cdef int threads
@@ -317,4 +321,5 @@ cdef int run_scatter(Scatter* scatter) except -1:
         scatter_bands, scatter, ceil_div(planes, scatter.planes_per_task) * scatter.bands, work,
         scatter.search_bytes + buffer_bytes(scatter)
         + (0 if is_lane_type(scatter.target.type) else (band_size(scatter) + LANES) * sizeof(lane_t)),
+        interruptible,
     )

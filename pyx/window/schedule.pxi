@@ -235,7 +235,8 @@ cdef void estimate_work(Job* job) noexcept nogil:
 
 cdef bint can_skip(const Job* job, Type source) noexcept nogil:
     return (
-        not job.backward and job.formula == PLAIN and not has_second(job.rule) and not (job.averages and job.divisor)
+        job.care == FEW_WINDOWS
+        and not job.backward and job.formula == PLAIN and not has_second(job.rule) and not (job.averages and job.divisor)
         and (is_lane_type(source) or widens_on_load(source)) and LANES <= job.axes[CHANNEL].sources <= SOFT_BYTES
         and is_global(job)
     )
@@ -252,8 +253,9 @@ cdef void make_schedule(Job* job, Type source, Type target) noexcept nogil:
         schedule.stages = not loads or job.formula != PLAIN or own_divisors or divides_first(job)
     else:
         schedule.stages = not loads or job.masked or job.formula == LP or job.formula == WIDE_MEAN
+    schedule.stages = schedule.stages or job.care == RESCALED
     schedule.finishes = (
-        not is_lane_type(target) or job.formula != PLAIN or job.planes > 1 or schedule.skips
+        not is_lane_type(target) or job.formula != PLAIN or job.planes > 1 or schedule.skips or job.care == RESCALED
         or (job.masked if job.backward else own_divisors)
     )
     choose_passes(job)

@@ -21,12 +21,13 @@ cdef void hide_invalid(
     const Job* job, const Box* box, const intp* stride, lane_t* values, lane_t* marks, lane_t hidden, Vec yes, Vec no
 ) noexcept nogil:
     """Replace invalid values by `hidden`, and mark each cell `yes` or `no`."""
-    cdef bint has_mask = job.mask != NULL, has_nodata = job.has_nodata, nodata_is_nan = job.nodata != job.nodata
+    cdef bint has_mask = job.mask != NULL or job.exact_nodata != NULL
+    cdef bint has_nodata = job.has_nodata, nodata_is_nan = job.nodata != job.nodata
     cdef Vec value, nodata = splat(job.nodata)
     cdef Flags valid
     cdef intp i, count = volume(box)
     if has_mask:
-        walk(read_mask, job.mask, stride, box, marks)
+        walk(read_validity, job, stride, box, marks)
     for i from 0 <= i < count by LANES:
         value = load(values + i)
         valid = unequal(load(marks + i), splat(0)) if has_mask else every_lane(True)
@@ -53,7 +54,7 @@ cdef void raise_to_power(const lane_t* cells, lane_t* terms, intp count, double 
     elif p == 3:
         raise_to_small_power(cells, terms, count, 3)
     else:
-        raise_sizes(cells, terms, count, p)
+        raise_sizes(cells, terms, count, p, p > 1)
         for i from 0 <= i < count * (p > 1) by LANES:
             store(terms + i, zero_unless(unequal(load(cells + i), splat(0)), larger(floor, load(terms + i))))
 
@@ -84,6 +85,11 @@ cdef void scale_tile(lane_t* values, intp count, Scaling scaling) noexcept nogil
             store(values + i, scaled(load(values + i), scaling))
 
 
+cdef void divide_by_unit(const Job* job, lane_t* values, intp count) noexcept nogil:
+    if job.care == RESCALED and job.unit != 1:
+        scale_tile(values, count, Scaling(DIVIDE, 0, splat(<lane_t>job.unit)))
+
+
 cdef inline bint divides_first(const Job* job) noexcept nogil:
     """Tell whether a shared divisor is best applied to the gradients, which are fewer than the cells."""
     return job.backward and job.source_stride[OUTER] < job.target_stride[OUTER] // 2 and scaling_of(job).kind == DIVIDE
@@ -98,29 +104,35 @@ cdef void divide_tile(Worker* worker, const Box* box, lane_t* values, lane_t* co
 
 
 cdef void weigh_lp_gradient(
-    lane_t* gradient, const lane_t* pooled, lane_t* factors, intp count, double p
+    lane_t* gradient, const lane_t* pooled, lane_t* factors, intp count, double p, bint rescaled
 ) noexcept nogil:
     """Divide by pooled ** (p - 1). NaN marks factors so extreme that the cells must be done carefully."""
     cdef Vec factor, least = splat(two_to(-EXPONENT_BIAS // 3)), most = splat(two_to(EXPONENT_BIAS // 3))
+    cdef Flags safe
     cdef intp i
     raise_sizes(pooled, factors, count, p - 1)
     for i from 0 <= i < count by LANES:
         factor = load(factors + i)
-        factor = nan_where(~(less(least, factor) & less(factor, most)), load(gradient + i) / factor)
+        safe = less(load(pooled + i), splat(HIGHEST)) if rescaled else less(least, factor) & less(factor, most)
+        factor = nan_where(~safe, load(gradient + i) / factor)
+        if rescaled:
+            factor = zero_unless(unequal(load(gradient + i), splat(0)), factor)
         store(gradient + i, zero_unless(unequal(load(pooled + i), splat(0)), factor))
 
 
 cdef void weigh_weighted_gradient(
-    lane_t* gradient, lane_t* second, const lane_t* pooled, const lane_t* totals, intp count
+    lane_t* gradient, lane_t* second, const lane_t* pooled, const lane_t* totals, intp count, bint rescaled
 ) noexcept nogil:
-    cdef Vec share, most = splat(two_to(EXPONENT_BIAS // 3))
+    cdef Vec share, most = splat(HIGHEST if rescaled else two_to(EXPONENT_BIAS // 3))
+    cdef Flags counts
     cdef intp i
     for i from 0 <= i < count by LANES:
         share = zero_unless(unequal(load(totals + i), splat(0)), load(gradient + i) / load(totals + i))
         # The share of a huge sum could underflow, so NaN sends its cells the careful way.
-        share = nan_where(less(most, load(totals + i)), share)
-        store(gradient + i, share)
-        store(second + i, share * load(pooled + i))
+        share = nan_where(at_most(most, load(totals + i)), share)
+        counts = unequal(load(gradient + i), splat(0)) if rescaled else every_lane(True)
+        store(gradient + i, zero_unless(counts, share))
+        store(second + i, zero_unless(counts, share * load(pooled + i)))
 
 
 cdef void pool_again(Worker* worker, const Box* box, lane_t* pooled, lane_t* totals) noexcept nogil:
@@ -138,6 +150,8 @@ cdef void pool_again(Worker* worker, const Box* box, lane_t* pooled, lane_t* tot
     pool_region(worker.forward, box, 0, count_tiles(box, forward.schedule.tile))
     if forward.status != OK:
         worker.job.status = forward.status
+    if forward.unresolved:
+        worker.job.unresolved = True
 
 
 cdef void stage_gradient(Worker* worker, const Box* box, lane_t* gradient, intp plane) noexcept nogil:
@@ -150,14 +164,16 @@ cdef void stage_gradient(Worker* worker, const Box* box, lane_t* gradient, intp 
         read_tile(&job.pooled, job.source_stride, box, pooled)
     if job.forward == NULL and totals != NULL:
         read_tile(&job.totals, job.source_stride, box, totals)
+    if job.formula == PLAIN:
+        divide_by_unit(job, gradient, volume(box))
     if job.averages and job.divisor == 0:
         divide_tile(worker, box, gradient, totals)
     elif divides_first(job):
         scale_tile(gradient, volume(box), worker.scaling)
     if job.formula == WEIGHTED:
-        weigh_weighted_gradient(gradient, gradient + plane, pooled, totals, volume(box))
+        weigh_weighted_gradient(gradient, gradient + plane, pooled, totals, volume(box), job.care == RESCALED)
     elif job.formula == LP and job.p != 1:
-        weigh_lp_gradient(gradient, pooled, gradient + plane, volume(box), job.p)
+        weigh_lp_gradient(gradient, pooled, gradient + plane, volume(box), job.p, job.care == RESCALED)
 
 
 cdef View stage_box(Worker* worker, const Box* box) noexcept nogil:
@@ -173,7 +189,7 @@ cdef View stage_box(Worker* worker, const Box* box) noexcept nogil:
         walk(read_half_keys, job, job.source_stride, box, values)
         return result
     if LANE_IS_FLOAT and job.formula == LP and not job.backward:
-        if is_lane_type(job.source.type) and not job.masked:
+        if is_lane_type(job.source.type) and not job.masked and job.care != RESCALED:
             walk(read_powers, job, job.source_stride, box, values)
             return result
         values += 2 * plane
@@ -191,6 +207,7 @@ cdef View stage_box(Worker* worker, const Box* box) noexcept nogil:
             splat(0 if locates else 1), splat(nowhere() if locates else neutral(job.rule)),
         )
     if LANE_IS_FLOAT:
+        divide_by_unit(job, values, count)
         if job.formula == LP:
             raise_to_power(values, worker.staged, count, job.p)
     elif job.flips_sign_bit:

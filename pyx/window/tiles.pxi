@@ -128,6 +128,7 @@ cdef void pool_valid_pixels(Worker* worker, const Box* source, const View* resul
     cdef View cells = array_view(&job.source, job.source_stride, source)
     cdef lane_t* valid = worker.codes
     cdef Fold fold
+    cdef lane_t mark
     cdef intp pixel, count = 0
     read_mask(job.mask, source.start[OUTER] * job.axes[WIDTH].sources + source.start[WIDTH], source.size[WIDTH], valid)
     for pixel in range(source.size[WIDTH]):
@@ -139,7 +140,8 @@ cdef void pool_valid_pixels(Worker* worker, const Box* source, const View* resul
     fold.taps.count, fold.taps.offsets = count, worker.offsets
     run_fold(job.rule, cells.type, &fold)
     if job.counts:
-        fill(fold.target + result.plane, fold.length, <lane_t>count)
+        mark = <lane_t>count if job.rule == SUM else <lane_t>1 if count else neutral(job.rule)
+        fill(fold.target + result.plane, fold.length, mark)
 
 
 cdef void fold_groups(Worker* worker, Pass* step) noexcept nogil:
@@ -231,6 +233,8 @@ cdef void pool_pieces(Worker* worker, const Box* source, const Box* target, lane
     second.start[dim] += first.size[dim]
     second.size[dim] -= first.size[dim]
     pool_pieces(worker, &first, target, result)
+    if interrupted():
+        return
     pool_pieces(worker, &second, target, result + level_size(job))
     merge_results(job, result, result + level_size(job), volume(target))
 
@@ -241,6 +245,8 @@ cdef void pool_region(Worker* worker, const Box* region, intp first, intp last) 
     cdef View result
     cdef intp number
     for number in range(first, last):
+        if number > first and interrupted():
+            return
         target = tile_at(region, job.schedule.tile, number)
         source = footprint(job.axes, &target)
         if job.schedule.finishes:

@@ -56,8 +56,18 @@ cdef double size_scratch(Job* job) noexcept nogil:
     schedule.masks_size = round_up(tile[WIDTH] * tile[CHANNEL], LANES) * (axis.kernel + 1) * schedule.columns
     # Tiles that need no scratch are still cut, to make tasks for the threads.
     return sizeof(lane_t) * max(
-        job.planes * max(work / 4, sources * schedule.stages / 2, targets * finishes), sources / 8, targets / 4
+        job.planes * max(work / 4, sources * schedule.stages / 2, targets * finishes), sources / 8, targets / 4,
+        drawing_weight(job),
     )
+
+
+cdef inline double drawing_weight(const Job* job) noexcept nogil:
+    """Weigh a tile by its time too where every window costs all its cells, since Ctrl-C waits for a whole tile."""
+    cdef double cells = 1
+    cdef int dim
+    for dim in range(DIMS if job.rule == SAMPLE else 0):
+        cells *= <double>job.schedule.tile[dim] * most_taps(&job.axes[dim])
+    return cells / 4096
 
 
 cdef inline int halvings(intp size, intp reach) noexcept nogil:
@@ -173,5 +183,5 @@ cdef inline double scratch_weight(Job* job) noexcept nogil:
     size_scratch(job)
     return <double>sizeof(lane_t) * job.planes * max(
         schedule.work_size * (2 if schedule.passes > 2 or schedule.stuffs else 1), schedule.staged_size // 2,
-        schedule.result_size * (2 + schedule.levels // 2),
+        schedule.result_size * (2 + schedule.levels // 2), <intp>drawing_weight(job),
     )

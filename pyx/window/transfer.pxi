@@ -132,6 +132,19 @@ cdef void read_mask(const void* operand, intp start, intp count, lane_t* row) no
         element += mask.stride[dim]
 
 
+cdef void read_validity(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    """Write 0 for each cell that the mask or a 64-bit `nodata` hides, and 1 for the others."""
+    cdef const Job* job = <const Job*>operand
+    cdef const uint64_t* cells = <const uint64_t*>(job.x.data if job.backward else job.source.data)
+    cdef intp i
+    if job.mask != NULL:
+        read_mask(job.mask, start, count, row)
+    else:
+        fill(row, count, 1)
+    for i in range(count if job.exact_nodata != NULL else 0):
+        row[i] = <lane_t>0 if cells[start + i] == job.exact_nodata[0] else row[i]
+
+
 cdef inline uint32_t scramble(uint32_t x) noexcept nogil:
     # The multipliers are those of Chris Wellons's "lowbias32" hash.
     x = (x ^ x >> 16) * <uint32_t>0x7FEB352DU

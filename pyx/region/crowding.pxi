@@ -1,0 +1,63 @@
+# How many bins add to one cell in a backward pass. A float32 sum of too many would drift, so it needs float64.
+
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
+
+cdef enum:
+    MOST_TERMS = 400    # A float32 sum of this many equal terms is within 1e-5.
+
+
+cdef intp count_bins(const Job* job, Table* table, const Side* side, int axis, int* counts, intp* first) noexcept nogil:
+    """Count the bins of one channel that reach each cell of an axis; return the end of the cells that any reaches."""
+    cdef intp bin, tap, cell, end = 0
+    cdef int most = <int>min(ceil_div(side.bins, job.groups[axis]), MOST_TERMS + 1)
+    first[0] = side.length
+    for bin in range(side.bins):
+        clear(table)
+        list_bins(table, &job.geometry, side, bin, bin + 1, 0)
+        for tap in range(table.count):
+            cell = table.taps[tap].cell
+            counts[cell] = min(counts[cell] + 1, most)
+            first[0], end = min(first[0], cell), max(end, cell + 1)
+    return end
+
+
+cdef bint adds_too_many(const Job* job, const Batch* batch, Table* table, int* down, uint16_t* terms) noexcept nogil:
+    cdef const Level* level = &job.levels[batch.level]
+    cdef int* across = down + level.height
+    cdef intp number, row, column, top, bottom, left, right
+    cdef uint16_t* cells
+    cdef int total, most = 0
+    cdef Side side
+    for number in range(batch.first, batch.first + batch.count):
+        side = side_of(job, level, job.order[number], 0, False)
+        bottom = count_bins(job, table, &side, 0, down, &top)
+        side = side_of(job, level, job.order[number], 1, False)
+        right = count_bins(job, table, &side, 1, across, &left)
+        for row in range(top, bottom):
+            cells = terms + row * level.width
+            for column in range(left, right if down[row] else left):
+                total = cells[column] + down[row] * across[column]
+                cells[column], most = <uint16_t>total, max(most, total)
+            down[row] = 0
+        memset(across + left, 0, max(0, right - left) * sizeof(int))
+        if most > MOST_TERMS:
+            return True
+    return False
+
+
+cdef bint crowds_a_cell(const Job* job, const Batch* batch) except -1:
+    """Tell whether the boxes of one map send more than MOST_TERMS gradients to a cell, were no bin moved by offsets."""
+    cdef const Level* level = &job.levels[batch.level]
+    cdef intp[2] starts
+    if batch.count * ceil_div(job.bins[0], job.groups[0]) * ceil_div(job.bins[1], job.groups[1]) <= MOST_TERMS:
+        return False
+    cdef Table table = Table(NULL, &starts[0], 0, 0, table_capacity(&job.geometry, 1, job.longest))
+    cdef intp sides = level.height + level.width
+    cdef intp size = table.capacity * sizeof(Tap) + sides * sizeof(int) + level.height * level.width * sizeof(uint16_t)
+    table.taps = <Tap*>PyMem_RawCalloc(size, 1)
+    if table.taps == NULL:
+        raise MemoryError(f"cannot allocate {size} bytes of scratch memory")
+    cdef int* counts = <int*>(table.taps + table.capacity)
+    cdef bint crowded = adds_too_many(job, batch, &table, counts, <uint16_t*>(counts + sides))
+    PyMem_RawFree(table.taps)
+    return crowded
