@@ -1,88 +1,141 @@
-"""Translate each Cython source once, then compile it for every instruction set and lane type."""
+"""Translate each Cython file once, compile it for every variant that needs it, and link the engines.
 
+An engine is one module of pyx/engines/ with the files that it cimports. Those files are translated like modules, but
+are linked into the engine as plain objects and never imported, so they may hold nothing but `nogil` code.
+POOLING_ONLY is a pattern for the names of the engines to build, such as `window_avx2_float32`.
+"""
+
+import hashlib
 import os
 import platform
 import re
+import runpy
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from Cython.Build import cythonize
 from numpy import get_include
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, LinkError
+from setuptools.modified import newer_group
 
-GENERATED = Path("build", "cython")
-LANE_TYPES = {
-    "float32": ("float", 32),
-    "float64": ("double", 64),
-    "uint8": ("uint8_t", 8),
-    "uint16": ("uint16_t", 16),
-    "int64": ("int64_t", 64),
+PYX, GENERATED = Path("pyx"), Path("build", "cython")
+VARIANTS = runpy.run_path("pooling/_kernels/variants.py")
+# These modules are built once, for the baseline.
+COMMON = {
+    "pooling._runtime": "runtime/threads.pyx",
+    "pooling._operands": "pooling/_operands.pyx",
+    "pooling._windows": "pooling/_windows.pyx",
+    "pooling._recent": "pooling/_recent.pyx",
+    "pooling._planner": "engines/planner.pyx",
 }
-CALL_PATH = ["_runtime", "_operands", "_windows"]  # built once; the first alone uses OpenMP
-KERNELS = {"window": list(LANE_TYPES), "region": ["float32", "float64"], "probabilistic": ["float32", "float64"]}
+# These files are compiled again for each type that a lane type loads, and their entry is renamed after it.
+FOR_EACH_SOURCE = {"fold/kernels.pyx": "fold", "fold/scans.pyx": "scan"}
 INSTRUCTION_SETS = {"baseline": []}
 if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
     INSTRUCTION_SETS["avx512"] = INSTRUCTION_SETS["avx2"] + ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 
 # Contraction would move bin edges, and integer sums wrap as NumPy's do. Dropping errno and traps changes no result.
-FLAGS = ["-O3", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
-FLAGS += [
-    "-fno-inline-functions-called-once",
-    "-fno-inline-functions",
-]  # a kernel in its own function keeps its registers
-FLAGS += ["-fno-tree-slp-vectorize"]  # it joins fields that were just stored one by one, which stalls the load
-FLAGS += ["-Wno-unused-function", "-Wno-psabi", "-Wno-overflow"]  # about code that a lane type never reaches
-FLAGS += os.environ.get("POOLING_CFLAGS", "").split()  # unlike CFLAGS, these come last and so win
-DIRECTIVES = {"language_level": 3, "boundscheck": False, "wraparound": False, "cdivision": True, "auto_pickle": False}
+FLAGS = ["-O3", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math", "-fvisibility=hidden"]
+# A kernel in its own function keeps its registers.
+FLAGS += ["-fno-inline-functions-called-once", "-fno-inline-functions"]
+FLAGS += ["-fno-tree-slp-vectorize"]  # It joins fields that were just stored one by one, which stalls the load.
+FLAGS += ["-Wno-unused", "-Wno-psabi", "-Wno-overflow"]  # These are about code that a lane type never reaches.
+USER_FLAGS = os.environ.get("POOLING_CFLAGS", "").split()  # Unlike CFLAGS, these come last and so win.
+WITHOUT_LOOPS = ["engines/window.pyx", "engines/planner.pyx"]  # These gain nothing from -O3.
+# The kernels rely on inlining to turn constant arguments into separate loops.
+INLINING = {"CYTHON_INLINE": "inline __attribute__((always_inline))"}
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "auto_pickle": False,
+    "freethreading_compatible": True,
+}
 
 
-def translate(name: str, path: str) -> Extension:
-    source = Extension(name, [path])
-    return cythonize(source, build_dir=str(GENERATED), include_path=["pyx"], compiler_directives=DIRECTIVES)[0]
+class Unit(NamedTuple):
+    """One run of the C compiler."""
+
+    path: str
+    macros: tuple[tuple[str, str], ...] = ()
+    flags: tuple[str, ...] = ()
 
 
-def variant(kernel: str, translated: str, instruction_set: str, lane: str) -> Extension:
-    """Return the extension that compiles a translated kernel under its own name and macros."""
-    name = f"{kernel}_{instruction_set}_{lane}"
-    c_type, bits = LANE_TYPES[lane]
-    stub = GENERATED / f"{name}.c"
-    stub.write_text(f'#include "{Path(translated).relative_to(GENERATED)}"\n')
-    macros = {
-        f"PyInit_{kernel}": f"PyInit_{name}",
-        "LANE": c_type,
-        "LANE_BITS": bits,
-        "LANE_IS_FLOAT": int(lane.startswith("float")),
-        # The kernels rely on inlining to turn constant arguments into separate loops.
-        "CYTHON_INLINE": "inline __attribute__((always_inline))",
+def unit(path: str, macros: dict, flags: list[str]) -> Unit:
+    return Unit(path, tuple((key, str(value)) for key, value in macros.items()), tuple(flags))
+
+
+@cache
+def linked_files(path: str) -> frozenset[str]:
+    """Return the .pyx files that a file needs through its cimports."""
+    names = re.findall(r"^from (\w+)\.(\w+) cimport", (PYX / path).read_text(), re.MULTILINE)
+    found = {f"{folder}/{name}.{ending}" for folder, name in names if folder != "pooling" for ending in ("pxd", "pyx")}
+    found = {each for each in found if (PYX / each).exists()}
+    return frozenset(each for each in found.union(*map(linked_files, found)) if each.endswith(".pyx"))
+
+
+def lane_macros(lane) -> dict:
+    loads = {f"LOADS_{name.upper()}": int(name in dict(lane.loads)) for name, _ in VARIANTS["LANES"]["float32"].loads}
+    kind = {"LANE": lane.c_type, "LANE_BITS": lane.bits, "LANE_IS_FLOAT": int(lane.c_type in ("float", "double"))}
+    return INLINING | loads | kind | {"SUMS": int(lane.sums), "LOCATES": int(lane.locates)}
+
+
+def source_macros(entry: str, name: str, selects: str) -> dict:
+    return {
+        f"{entry}_lanes": f"{entry}_{name}",
+        "SOURCE": "LANE" if name == "lanes" else "uint16_t" if "float" in name else f"{name}_t",
+        "SOURCE_NAME": name,
+        "IS_NATIVE": int(name == "lanes"),
+        "SELECTS": int(selects == "all"),
+        "SELECTS_DENSELY": int(selects == "dense"),
     }
-    return Extension(
-        f"pooling._kernels.{name}",
-        [str(stub)],
-        include_dirs=["pyx"],
-        define_macros=[(key, str(value)) for key, value in macros.items()],
-        extra_compile_args=FLAGS + INSTRUCTION_SETS[instruction_set],
-    )
 
 
-def extensions() -> list[Extension]:
-    modules = [translate(f"pooling.{name}", f"pyx/pooling/{name}.pyx") for name in CALL_PATH]
-    for module in modules:
-        module.include_dirs.append(get_include())
-        module.extra_compile_args += FLAGS
-    for kernel, lanes in KERNELS.items():
-        (translated,) = translate(f"pooling._kernels.{kernel}", f"pyx/{kernel}.pyx").sources
-        builds = [(isa, lane) for lane in lanes for isa in INSTRUCTION_SETS if isa != "avx512" or lane == "float32"]
-        builds = [each for each in builds if re.search(os.environ.get("POOLING_ONLY", ""), "_".join((kernel, *each)))]
-        modules += [variant(kernel, translated, isa, lane) for isa, lane in builds]
-    return modules
+def linked_units(path: str, lane=None, flags: tuple[str, ...] = ()) -> list[Unit]:
+    units = []
+    for each in sorted(linked_files(path)):
+        # The compiler drops the code that would import a file, once nothing exports it.
+        macros = {"PyMODINIT_FUNC": "static PyObject*"}
+        if each.startswith("plan/"):
+            units.append(unit(each, macros | INLINING, []))
+        elif each in FOR_EACH_SOURCE:
+            for name, selects in [("lanes", "all"), *lane.loads]:
+                own = source_macros(FOR_EACH_SOURCE[each], name, selects)
+                own[f"__pyx_module_is_main_{each.removesuffix('.pyx').replace('/', '__')}"] = f"{Path(each).stem}_{name}"
+                units.append(unit(each, macros | lane_macros(lane) | own, flags))
+        else:
+            units.append(unit(each, macros | lane_macros(lane), flags))
+    return units
 
 
-class BuildWithOpenMP(build_ext):
-    """Give OpenMP to the one module that uses it, if the compiler has it."""
+def modules() -> dict[str, list[Unit]]:
+    found = {name: [Unit(path), *linked_units(path)] for name, path in COMMON.items()}
+    for engine, lanes in VARIANTS["ENGINES"].items():
+        for lane_name in lanes:
+            for instruction_set in {VARIANTS["built_for"](each, lane_name) for each in INSTRUCTION_SETS}:
+                name, path = f"{engine}_{instruction_set}_{lane_name}", f"engines/{engine}.pyx"
+                lane, flags = VARIANTS["LANES"][lane_name], INSTRUCTION_SETS[instruction_set]
+                macros = lane_macros(lane) | {f"PyInit_{engine}": f"PyInit_{name}", "VARIANT": f'"{name}"'}
+                if re.search(os.environ.get("POOLING_ONLY", ""), name):
+                    found[f"pooling._kernels.{name}"] = [unit(path, macros, flags), *linked_units(path, lane, flags)]
+    return found
+
+
+def module_name(path: str) -> str:
+    names = {common: name for name, common in COMMON.items()}
+    return names.get(path) or path.removesuffix(".pyx").replace("engines/", "pooling._kernels.").replace("/", ".")
+
+
+class Build(build_ext):
+    """Compile the units of all modules side by side, each only if it has changed, and then link the modules."""
 
     def has_openmp(self) -> bool:
         with tempfile.TemporaryDirectory() as folder:
@@ -95,19 +148,37 @@ class BuildWithOpenMP(build_ext):
                 return False
         return True
 
+    def compile_unit(self, each: Unit) -> str:
+        source = str(GENERATED / PYX / Path(each.path).with_suffix(".c"))
+        flags = [*FLAGS, *each.flags, *["-O1"] * (each.path in WITHOUT_LOOPS), *USER_FLAGS]
+        flags += self.openmp * (each.path == COMMON["pooling._runtime"])
+        folder = os.path.join(self.build_temp, hashlib.sha256(repr((each.macros, flags)).encode()).hexdigest()[:12])
+        (target,) = self.compiler.object_filenames([source], output_dir=folder)
+        if self.force or newer_group([source, str(PYX / "simd" / "vector.h")], target):
+            self.compiler.compile([source], folder, list(each.macros), [str(PYX), get_include()], extra_postargs=flags)
+        return target
+
     def build_extensions(self) -> None:
         # On macOS a second OpenMP runtime beside PyTorch's crashes the process.
-        if sys.platform != "darwin" and self.has_openmp():
-            self.extensions[0].extra_compile_args.append("-fopenmp")
-            self.extensions[0].extra_link_args.append("-fopenmp")
-        else:
+        self.openmp = ["-fopenmp"] if sys.platform != "darwin" and self.has_openmp() else []
+        if not self.openmp:
             self.warn("building without OpenMP: every call will run on one thread")
+        # The slowest units go first, so that no core is left waiting for one of them at the end.
+        units = sorted({*sum(MODULES.values(), [])}, key=lambda each: (each.path not in FOR_EACH_SOURCE, each))  # noqa: RUF017
+        sources = [Extension(module_name(path), [str(PYX / path)]) for path in {each.path: None for each in units}]
+        cores = os.process_cpu_count()
+        cythonize(
+            sources, build_dir=str(GENERATED), include_path=[str(PYX)], compiler_directives=DIRECTIVES, nthreads=cores
+        )
+        with ThreadPoolExecutor(cores) as pool:
+            objects = dict(zip(units, pool.map(self.compile_unit, units), strict=True))
+        for extension in self.extensions:
+            extension.extra_objects = extension.depends = [objects[each] for each in MODULES[extension.name]]
+            extension.extra_link_args = self.openmp * (extension.name == "pooling._runtime")
         super().build_extensions()
 
 
+MODULES = modules()
+
 if __name__ == "__main__":
-    setup(
-        ext_modules=extensions(),
-        cmdclass={"build_ext": BuildWithOpenMP},
-        options={"build_ext": {"parallel": os.cpu_count()}},
-    )
+    setup(ext_modules=[Extension(name, []) for name in MODULES], cmdclass={"build_ext": Build})

@@ -9,6 +9,7 @@ except ModuleNotFoundError:
     ) from None
 
 from pooling._core.config import VERSION, get_num_threads, set_num_threads, show_config, thread_limit
+from pooling._core.explain import explain
 from pooling._region.align import multiscale_roi_align, multiscale_roi_align_backward, roi_align, roi_align_backward
 from pooling._region.crop import crop_and_resize, crop_and_resize_backward
 from pooling._region.pool import roi_pool, roi_pool_backward
@@ -53,6 +54,7 @@ __all__ = [
     "crop_and_resize_backward",
     "deformable_ps_roi_pool",
     "deformable_ps_roi_pool_backward",
+    "explain",
     "get_num_threads",
     "global_avg_pool",
     "global_avg_pool_backward",

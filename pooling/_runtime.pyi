@@ -1,5 +1,7 @@
 from contextvars import ContextVar
+from typing import Any
 
+JOURNAL: ContextVar[Any]
 LIMIT: ContextVar[int]
 MOST_THREADS: int
 OPENMP: int

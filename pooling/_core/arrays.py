@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from pooling._core.checks import frozen
+from pooling._core.explain import note_copy
 from pooling._operands import ALLOCATOR, Dense, view_memory
 
 type Array = NDArray[Any]
@@ -139,6 +140,7 @@ def deliver(result: Array, out: Array | None) -> Array:
     if out is None or out is result:
         return result
     out[...] = result
+    note_copy("the result, into out", out)
     return out
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any
 
+from pooling._kernels.variants import built_for
 from pooling._runtime import INSTRUCTION_SETS
 
 # A module for a missing instruction set crashes as it loads, so only the CPU decides what is available.
@@ -19,6 +20,4 @@ if instruction_set not in AVAILABLE:
 @cache
 def load(kernel: str, lane: str) -> Any:
     """Return the module of `kernel` that computes in the type named `lane`."""
-    # Only float32 is built for AVX-512, to keep the build short.
-    built = "avx2" if instruction_set == "avx512" and lane != "float32" else instruction_set
-    return import_module(f"{__name__}.{kernel}_{built}_{lane}")
+    return import_module(f"{__name__}.{kernel}_{built_for(instruction_set, lane)}_{lane}")

@@ -24,6 +24,7 @@ from pooling._core.arrays import (
     index_operand,
 )
 from pooling._core.checks import frozen, integer, per_axis, real
+from pooling._core.explain import note_copy
 from pooling._core.layout import memory_order, parse_layout
 
 MOST_SAMPLES = 256
@@ -131,7 +132,10 @@ class Maps:
 def _readable(name: str, x: Array) -> Array:
     """Return x as it is, whatever its strides, unless it is unaligned or byte-swapped."""
     dtype = element_type(name, x.dtype)
-    return x if x.flags.aligned and x.dtype.isnative else x.astype(dtype)
+    if x.flags.aligned and x.dtype.isnative:
+        return x
+    note_copy("an unaligned or byte-swapped map", x)
+    return x.astype(dtype)
 
 
 class Boxes(NamedTuple):

@@ -8,6 +8,7 @@ from libc.string cimport memcmp
 from contextvars import ContextVar
 from math import prod
 
+from pooling._core.explain import note_copy
 from pooling._core.layout import dense_strides
 
 cnp.import_array()
@@ -96,6 +97,7 @@ cdef class Dense:
             return array
         copy = self.empty()
         copy[...] = array
+        note_copy("an input whose strides, alignment or type the kernels cannot read", copy)
         return copy
 
     cpdef operand(self, str name, cnp.ndarray array, str meaning):

@@ -3,6 +3,8 @@
 cimport numpy as cnp
 
 from pooling._operands cimport Dense
+from pooling._recent cimport Key, Recent, slot_for
+from runtime.arrays cimport EMPTY_WINDOW, NEGATIVE_VALUE, UNRESOLVED
 
 from functools import partial
 
@@ -13,15 +15,14 @@ from pooling._window.reduction import FIRST_PASS, SELECTING, empty_integer_mean,
 from pooling._core.validity import holes_of, mask_operand, nodata_operand
 from pooling._window.rescue import redo_backward, redo_forward
 
-include "recent.pxi"
-
 cnp.import_array()
 
 cdef str POOLED_SHAPE = "the shape of the forward result"
+cdef Recent recent = Recent()
 
-# The statuses that an engine returns.
-cdef enum:
-    OK, NEGATIVE_VALUE, BAD_INDEX, CLASH, EMPTY_WINDOW, UNRESOLVED
+
+def forget_recent_plans():
+    recent.clear()
 
 
 cdef bint is_unresolved(int status, reduction) except -1:
@@ -45,10 +46,10 @@ def forward(
     cdef bint fills = masked and (nodata is not None or empty is not None)
     cdef Key key
     cdef int slot = slot_for(&key, reduction, windows, layout, x, None, masked + fills + 4 * (empty is not None))
-    plan = recall(slot, &key)
+    plan = recent.recall(slot, &key)
     if plan is None:
         plan = forward_plan(reduction, windows, layout, x.shape, x.strides, x.dtype, masked, fills, empty is not None)
-        remember(slot, &key, (plan, reduction, windows, layout, x.dtype))
+        recent.remember(slot, &key, (plan, reduction, windows, layout, x.dtype))
     cdef Dense source = plan.source, target = plan.target, located = plan.indices
     cdef bint may_fail = plan.may_fail
     valid = missing = holes = None
@@ -94,14 +95,14 @@ def backward(reduction, grad, x, windows, layout, mask=None, nodata=None, out=No
         raise TypeError(f"x is the shape {shape}, but this gradient depends on values; pass {needed}")
     cdef Key key
     cdef int slot = slot_for(&key, reduction, windows, layout, x, (<cnp.ndarray>grad).descr, 2 * masked + reads_x)
-    plan = recall(slot, &key)
+    plan = recent.recall(slot, &key)
     if plan is None:
         model = grad if x is None else x
         plan = backward_plan(
             reduction, windows, layout, shape if x is None else x.shape, x is None and grad.shape, model.strides,
             model.dtype, reads_x, grad.dtype, masked,
         )
-        remember(slot, &key, (plan, reduction, windows, layout, model.dtype, grad.dtype))
+        recent.remember(slot, &key, (plan, reduction, windows, layout, model.dtype, grad.dtype))
     cdef Dense gradient = plan.gradient, target = plan.target
     grad = gradient.operand("grad", grad, POOLED_SHAPE)
     given, x = x if shape is None else shape, plan.x and plan.x.conform(x)

@@ -1,0 +1,46 @@
+# What other files use of careful.pyx.
+
+from libc.math cimport INFINITY
+
+from fold.reduction cimport EVERY_WINDOW, RESCALED, Reduction, smallest_term
+from plan.axis cimport DEPTH, HEIGHT, WIDTH, Axis, most_taps
+from plan.boxes cimport Box
+from runtime.arrays cimport Outcome, intp
+from simd.power cimport two_to
+from simd.vector cimport MANTISSA_BITS, lane_t
+from tile.cells cimport Cells
+from tile.results cimport Results
+
+cdef struct Careful:
+    const Axis* axes        # These are the forward axes, also in a backward pass.
+    const Cells* cells
+    double p
+    double budget           # So many cells may still be visited; below 0, the tile is left unresolved.
+    Outcome* outcome
+
+# What the gradient of a cell depends on, besides the cells of its windows.
+cdef struct Holders:
+    const Axis* axes        # These are the transposed axes.
+    const Reduction* reduction
+    const Cells* gradients
+    const Results* pooled
+
+cdef extern double careful_lp(Careful* careful, const Box* box, intp lane, double share) noexcept nogil
+cdef extern double careful_weighted(Careful* careful, const Box* box, intp lane) noexcept nogil
+cdef extern double careful_gradient(
+    Careful* careful, const Holders* of, const Box* box, intp lane, double x
+) noexcept nogil
+
+
+cdef inline Careful careful_for(
+    const Reduction* reduction, const Axis* axes, const Cells* cells, intp results, Outcome* outcome
+) noexcept nogil:
+    """Allow a tile of `results` a few times its ordinary time. A cell takes about as long as 100 such results."""
+    cdef double budget = INFINITY if reduction.care == EVERY_WINDOW else results // 32 + 128
+    return Careful(axes, cells, reduction.p, -1 if reduction.care == RESCALED else budget, outcome)
+
+
+cdef inline lane_t least_safe_sum(const Axis* axes) noexcept nogil:
+    """Return the sum of powers above which terms lost to underflow cannot matter."""
+    cdef double cells = <double>most_taps(&axes[DEPTH]) * most_taps(&axes[HEIGHT]) * most_taps(&axes[WIDTH])
+    return <lane_t>(smallest_term() * cells * two_to(MANTISSA_BITS))

@@ -1,0 +1,90 @@
+# Long overlapping windows along the width, built from shorter ones at a cost that grows with their logarithm.
+#
+# Unlike a running sum, every partial result lies inside each window that uses it.
+
+from fold.folder cimport Folder, Pass
+from fold.passes cimport fold_flat, fold_runs
+from fold.rules cimport SUM, RuleId
+from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span
+from plan.boxes cimport Box, count_tiles, tile_at
+from plan.runs cimport Run, whole_run
+from plan.schedule cimport DOUBLING_BLOCK, MOST_SEEDS
+from runtime.arrays cimport intp
+from runtime.sizes cimport ceil_div
+from simd.vector cimport lane_t
+
+
+cdef intp parts_of(intp cells, bint exact) noexcept nogil:
+    """Return into how many shorter windows to cut one; a sum needs cells left over to be added one by one."""
+    cdef intp parts, best = 4
+    if not exact:
+        return 3 if cells <= 15 else 4 if cells <= 20 else 5
+    for parts in range(3, 6):
+        if cells % parts < cells % best:
+            best = parts
+    return best
+
+
+cdef intp double_window(
+    Folder* folder, RuleId rule, const lane_t* rows, intp length, intp cells, intp step, int level, intp* offsets
+) noexcept nogil:
+    """List few taps, relative to `rows`, that stand for `cells` cells `step` lanes apart; return their count.
+
+    Most taps point at windows a third to a fifth as long, which are made here in the same way.
+    """
+    cdef intp[MOST_SEEDS] inner
+    cdef bint exact = rule == SUM
+    cdef intp tap, taps, parts = parts_of(cells, exact) if cells > 5 else 0, part = 0
+    cdef lane_t* shorter = folder.doubling + level % 2 * folder.buffers.doubling_size
+    if parts:
+        part = cells // parts if exact else ceil_div(cells, parts)
+        taps = double_window(folder, rule, rows, length, part, step, level + 1, inner)
+        fold_flat(rule, rows, shorter, length - (part - 1) * step, inner, taps, 0)
+    for tap in range(parts):
+        offsets[tap] = shorter - rows + min(tap * part, cells - part) * step
+    for tap in range(parts * part, cells):
+        offsets[parts] = tap * step
+        parts += 1
+    return parts
+
+
+cdef void double_block(Folder* folder, const Pass* whole, const Axis* axis, const Box* block, int plane) noexcept nogil:
+    cdef intp[MOST_SEEDS] seeds
+    cdef Run[CHANNEL] runs
+    cdef Pass step = whole[0]
+    cdef intp first = plane * step.source.plane
+    cdef int dim
+    step.target_box = block[0]
+    step.target.data += plane * step.target.plane * sizeof(lane_t)
+    for dim in range(WIDTH):
+        runs[dim] = whole_run(block, dim)
+        step.source_box.start[dim] = block.start[dim]
+        first += (block.start[dim] - whole.target_box.start[dim]) * step.source.stride[dim]
+        step.target.data += (block.start[dim] - whole.target_box.start[dim]) * step.target.stride[dim] * sizeof(lane_t)
+    runs[WIDTH] = Run(
+        block.start[WIDTH], block.size[WIDTH], 1, axis.stride, Span(step.source_box.start[WIDTH], 1, 1, 0), 0
+    )
+    step.source.data += first * sizeof(lane_t)
+    step.source.planes, step.seed_offsets = 1, &seeds[0]
+    step.seeds = double_window(
+        folder, step.rule, <lane_t*>step.source.data,
+        block.size[OUTER] * block.size[DEPTH] * block.size[HEIGHT] * step.source.stride[HEIGHT],
+        axis.kernel, axis.dilation * step.source.stride[WIDTH], 0, seeds,
+    )
+    fold_runs(folder, &step, runs)
+
+
+cdef void double_axis(Folder* folder, const Pass* step, const Axis* axis) noexcept nogil:
+    """Fold the width of rows that have margins, a few rows at a time, at a cost that grows as log(window)."""
+    cdef intp[DIMS] size
+    cdef Box block
+    cdef intp number, rows = max(1, DOUBLING_BLOCK // <intp>sizeof(lane_t) // step.source.stride[HEIGHT])
+    cdef int dim, plane
+    size[WIDTH], size[CHANNEL] = step.target_box.size[WIDTH], step.target_box.size[CHANNEL]
+    for dim in range(HEIGHT, -1, -1):
+        size[dim] = max(1, min(rows, step.target_box.size[dim]))
+        rows //= step.target_box.size[dim]
+    for number in range(count_tiles(&step.target_box, size)):
+        block = tile_at(&step.target_box, size, number)
+        for plane in range(step.source.planes):
+            double_block(folder, step, axis, &block, plane)

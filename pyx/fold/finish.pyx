@@ -1,0 +1,135 @@
+# Elementwise work after the passes: divide, take roots, turn codes into indices, and write.
+
+from libc.math cimport INFINITY, fabs
+
+from fold.careful cimport Careful, Holders, careful_for, careful_gradient, least_safe_sum
+from fold.integers cimport HalfKeys, divide_exactly, flip_sign_bits, half_keys, uses_half_keys, write_half_keys
+from fold.job cimport Job, Worker, scales_in_pass
+from fold.moments cimport divide_moments
+from fold.norms cimport mark_unsafe_sums, take_roots
+from fold.reduction cimport LP, PLAIN, RESCALED, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors
+from fold.rules cimport SAMPLE, gives_positions, neutral
+from fold.scaling cimport divide_by_unit, divide_each, restore_unit, scale_tile
+from fold.sources cimport LOCATES
+from fold.terms cimport place_positions, tabulate
+from plan.boxes cimport Box, volume
+from runtime.arrays cimport NEGATIVE_VALUE, intp
+from simd.power cimport absolute, raise_sizes
+from simd.vector cimport (
+    HIGHEST, LANES, LANE_BITS, LANE_IS_FLOAT, LOWEST, Vec, any_lane, as_bits, choose, either_nan, equal, first_lane,
+    from_bits, lane_t, less, load, load_once, nan_where, splat, splat_bits, store, unequal, zero_unless,
+)
+from tile.cells cimport hide_invalid
+from tile.results cimport Results, fill_empty, holds_any, mark_holes
+from tile.transfer cimport read_tile, walk, write_tile
+
+
+cdef inline lane_t* finish_floats(Worker* worker, const Box* box, lane_t* values, lane_t* last) noexcept nogil:
+    """Turn sums into results, and return the plane that holds them."""
+    cdef Job* job = worker.job
+    cdef const Reduction* reduction = &job.reduction
+    cdef intp count = volume(box), plane = job.plan.buffers.result_size
+    cdef Careful careful = careful_for(reduction, job.windows, &job.source, count, &job.outcome)
+    if has_own_divisors(reduction):
+        divide_each(values, last if reduction.counts else tabulate(&worker.terms, box), count)
+    if reduction.formula == LP:
+        take_roots(&careful, box, values, values + 2 * plane)
+        values += 2 * plane
+    elif reduction.formula == WEIGHTED:
+        divide_moments(&careful, box, values, last, reduction.care == RESCALED)
+    elif reduction.rule == SAMPLE and holds_any(values, count, LOWEST, -first_lane(from_bits(splat_bits(1)))):
+        job.outcome.status = NEGATIVE_VALUE
+    restore_unit(reduction, values, count)
+    return values
+
+
+cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
+    cdef Job* job = worker.job
+    cdef const Reduction* reduction = &job.reduction
+    cdef const Results* target = &job.target
+    cdef intp count = volume(box), plane = job.plan.buffers.result_size
+    cdef lane_t* last = values + (reduction.planes - 1) * plane
+    cdef const lane_t* divisors = NULL
+    cdef bint locates = gives_positions(reduction.rule)
+    cdef HalfKeys keys = half_keys(&target.values, reduction.rule)
+    if uses_half_keys(job.source.array.type):
+        walk(write_half_keys, &keys, target.stride, box, values)
+        return
+    write_tile(&target.totals, target.stride, box, last if reduction.counts else values)
+    if LANE_IS_FLOAT and reduction.formula == LP and reduction.care != RESCALED:
+        mark_unsafe_sums(values, count, least_safe_sum(job.windows))
+    if not scales_in_pass(job):
+        scale_tile(values, count, worker.scaling)
+    if LOCATES and locates:
+        place_positions(&worker.terms, box, last)
+    if LANE_IS_FLOAT:
+        values = finish_floats(worker, box, values, last)
+    elif reduction.flips_sign_bit:
+        flip_sign_bits(values, count)
+    elif LANE_BITS == 64 and reduction.formula == WIDE_MEAN:
+        if has_own_divisors(reduction):
+            divisors = last if reduction.counts else tabulate(&worker.terms, box)
+        divide_exactly(values, values + plane, count, reduction.divisor, divisors, target)
+    mark_holes(&target.holes, values, last, count, <lane_t>-1 if locates else neutral(reduction.rule), &job.outcome)
+    write_tile(&target.values, target.stride, box, values)
+    write_tile(&target.indices, target.stride, box, last)
+
+
+cdef void apply_slopes(
+    Careful* careful, const Holders* holders, const Box* box, lane_t* sums, intp plane, const lane_t* cells
+) noexcept nogil:
+    """Multiply the gathered weights by each cell's own factor of the derivative."""
+    cdef const Reduction* reduction = holders.reduction
+    cdef lane_t* second = sums + plane
+    cdef bint weighted = reduction.formula == WEIGHTED, linear = reduction.p == 1
+    cdef Vec x, slope, gradient
+    cdef intp i, lane, count = volume(box)
+    cdef bint rescaled = reduction.care == RESCALED
+    if not (weighted or linear):
+        raise_sizes(cells, second, count, reduction.p - 1, False)
+    for i from 0 <= i < count by LANES:
+        x = load_once(cells + i)
+        if weighted:
+            gradient = (x + x) * load(sums + i) - load(second + i)
+        else:
+            slope = nan_where(either_nan(x, x), splat(1)) if linear else load(second + i)
+            slope = from_bits(as_bits(slope) | (as_bits(x) & as_bits(splat(-0.0))))
+            gradient = zero_unless(unequal(x, splat(0)), slope * load(sums + i))
+        if rescaled:
+            # The slope of a cell that only windows of another scale hold may be infinite.
+            gradient = choose(equal(load(sums + i), splat(0)), -load(second + i) if weighted else splat(0), gradient)
+        store(sums + i, gradient)
+        if careful.budget >= 0 and any_lane(~less(absolute(gradient), splat(HIGHEST))):
+            for lane in range(i, min(i + LANES, count)):
+                if not fabs(sums[lane]) < INFINITY:
+                    sums[lane] = <lane_t>careful_gradient(careful, holders, box, lane, cells[lane])
+
+
+cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
+    cdef Job* job = worker.job
+    cdef const Reduction* reduction = &job.reduction
+    cdef intp count = volume(box), plane = job.plan.buffers.result_size
+    cdef lane_t* cells = values + 2 * plane
+    cdef lane_t* marks = values + 3 * plane
+    cdef Careful careful = careful_for(reduction, job.windows, &job.x, count, &job.outcome)
+    cdef Holders holders = Holders(&job.plan.axes[0], reduction, &job.source, &worker.pooled)
+    if not (scales_in_pass(job) or reduction.divides_first):
+        scale_tile(values, count, worker.scaling)
+    if job.x.array.data != NULL:
+        read_tile(&job.x.array, job.x.stride, box, cells)
+    if reduction.masked:
+        hide_invalid(&job.x, box, cells, marks, 0, splat(1), splat(0))
+        fill_empty(values, marks, count, 0, 0)
+    if reduction.formula == PLAIN:
+        restore_unit(reduction, values, count)
+    else:
+        divide_by_unit(reduction, cells, count)
+        apply_slopes(&careful, &holders, box, values, plane, cells)
+    write_tile(&job.target.values, job.target.stride, box, values)
+
+
+cdef void finish(void* state, const Box* box, lane_t* values) noexcept nogil:
+    if not (<Worker*>state).job.reduction.backward:
+        finish_forward(<Worker*>state, box, values)
+    elif LANE_IS_FLOAT:
+        finish_backward(<Worker*>state, box, values)

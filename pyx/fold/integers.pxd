@@ -1,0 +1,78 @@
+# Values that integer lanes cannot take as they are: half floats, uint64, and the sums of 64-bit means.
+
+from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
+
+from fold.rules cimport MIN, RuleId
+from runtime.arrays cimport FLOAT16, INT16, INT32, INT64, INT8, Array, Type, intp, is_half
+from runtime.sizes cimport int128
+from simd.vector cimport LANES, LANE_BITS, LOWEST, as_bits, from_bits, lane_t, load_bits, splat, store
+from tile.results cimport Results
+
+
+cdef inline void flip_sign_bits(lane_t* values, intp count) noexcept nogil:
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        store(values + i, from_bits(load_bits(values + i) ^ as_bits(splat(LOWEST))))
+
+
+cdef inline void split_halves(lane_t* low, lane_t* high, intp count, bint is_signed) noexcept nogil:
+    cdef intp i
+    for i in range(count):
+        high[i] = <lane_t>(<int64_t>low[i] >> 32 if is_signed else <int64_t>(<uint64_t>low[i] >> 32))
+        low[i] = <lane_t><uint32_t>low[i]
+
+
+# An array of half floats whose maximum or minimum is taken in uint16 lanes.
+cdef struct HalfKeys:
+    int16_t* data
+    uint16_t shift
+
+
+cdef inline bint uses_half_keys(Type source) noexcept nogil:
+    return LANE_BITS == 16 and is_half(source)
+
+
+cdef inline HalfKeys half_keys(const Array* array, RuleId rule) noexcept nogil:
+    cdef uint16_t nans_of_one_sign = 1023 if array.type == FLOAT16 else 127
+    return HalfKeys(<int16_t*>array.data, nans_of_one_sign if rule == MIN else <uint16_t>-nans_of_one_sign)
+
+
+cdef inline void read_half_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    """Map half floats to integers in the same order, rotated so that every NaN wins and infinity is neutral."""
+    cdef const int16_t* source = (<const HalfKeys*>operand).data + start
+    cdef uint16_t shift = (<const HalfKeys*>operand).shift
+    cdef intp i
+    for i in range(count):
+        row[i] = <lane_t><uint16_t>((source[i] ^ (source[i] >> 15 | 0x8000)) + shift)
+
+
+cdef inline void write_half_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    cdef int16_t* target = (<const HalfKeys*>operand).data + start
+    cdef uint16_t shift = (<const HalfKeys*>operand).shift
+    cdef int16_t key
+    cdef intp i
+    for i in range(count):
+        key = <int16_t>(<uint16_t>row[i] - shift)
+        target[i] = <int16_t>(key ^ (~key >> 15 | 0x8000))
+
+
+cdef inline void divide_exactly(
+    lane_t* low, const lane_t* high, intp count, double shared, const lane_t* divisors, const Results* target
+) noexcept nogil:
+    """Join the sums of halves and divide in 128 bits, rounding to nearest even."""
+    cdef int bits = 8 * target.values.itemsize
+    cdef bint is_signed = target.values.type in (INT8, INT16, INT32, INT64)
+    cdef int128 least = -(<int128>1 << bits - 1) if is_signed else 0, most = (<int128>1 << bits - is_signed) - 1
+    cdef int128 total, divisor, mean, rest
+    cdef intp i
+    for i in range(count):
+        total = <int128>high[i] * (<int128>1 << 32) + <int128>low[i]
+        divisor = <int128>shared if divisors == NULL else <int128>divisors[i] + (divisors[i] == 0)
+        mean = total // divisor - (total % divisor < 0)
+        rest = 2 * (total - mean * divisor)
+        mean += rest > divisor or (rest == divisor and mean & 1 != 0)
+        mean = least if mean < least else most if mean > most else mean
+        if target.holes.avoided and <lane_t>mean == target.holes.nodata:
+            low[i] = target.holes.below if total < mean * divisor else target.holes.above
+        else:
+            low[i] = <lane_t>mean

@@ -1,0 +1,149 @@
+# The fold engine as the tile walk sees it: stage a piece, fold it pass by pass, merge pieces, and finish.
+
+from libc.stdint cimport int64_t
+
+from fold.draws cimport draw_tile
+from fold.finish cimport finish
+from fold.folder cimport make_folder
+from fold.job cimport Job, Worker, scales_in_pass
+from fold.pieces cimport fold_piece, fold_valid_pixels, merge_planes
+from fold.reduction cimport (
+    FEW_WINDOWS, LP, PLAIN, RESCALED, WIDE_MEAN, Reduction, has_own_divisors, scaling_of, spare_planes,
+)
+from fold.rules cimport DIVIDE, SAMPLE, SUM, RuleId, Scaling, gives_positions, has_second, neutral, unscaled
+from fold.runs cimport index_place
+from fold.sources cimport widens_on_load
+from fold.stage cimport stage
+from plan.axis cimport CHANNEL, OUTER
+from plan.boxes cimport Box, all_targets, offset_in
+from plan.planner cimport can_skip_pixels, make_plan
+from plan.schedule cimport VALID_PIXELS, Lanes, Needs, Plan
+from runtime.arrays cimport Type, intp
+from runtime.sizes cimport carve
+from simd.convert cimport fill, is_lane_type
+from simd.vector cimport LANES, LANE_IS_FLOAT, PERMUTES_CHEAPLY, lane_t
+from tile.results cimport Results
+from tile.views cimport OWN_CACHE_BYTES, View, array_view
+from tile.walk cimport Reducer, merge_slices, walk_slices, walk_tiles
+
+
+cdef inline void aim_at_outputs(const Results* target, const Box* box, View* tile) noexcept nogil:
+    """Let the fold fetch the lines that its values and indices will go to, while it has other work to do."""
+    cdef intp start = offset_in(target.stride, box.start)
+    if target.indices.data != NULL and is_lane_type(target.values.type) and target.indices.size * 8 > OWN_CACHE_BYTES:
+        tile.destination = (<intp>target.values.data - <intp>tile.data) // <intp>sizeof(lane_t) + start
+        tile.index_origin = <size_t>(<int64_t*>target.indices.data + start) - index_place(<lane_t*>tile.data)
+
+
+cdef void reduce_piece(void* state, const Box* source, const Box* target, View* result) noexcept nogil:
+    cdef Worker* worker = <Worker*>state
+    cdef const Job* job = worker.job
+    cdef RuleId rule = job.reduction.rule
+    cdef lane_t* values = <lane_t*>result.data
+    cdef lane_t mark
+    cdef intp valid
+    if job.plan.passes.way == VALID_PIXELS:
+        valid = fold_valid_pixels(&worker.folder, rule, &job.source, source, values)
+        if job.reduction.counts:
+            mark = <lane_t>valid if rule == SUM else <lane_t>1 if valid else neutral(rule)
+            fill(values + result.plane, source.size[CHANNEL], mark)
+        return
+    if LANE_IS_FLOAT and rule == SAMPLE:
+        draw_tile(&job.draws, job.target.stride, target, values + 2 * result.plane)
+    aim_at_outputs(&job.target, target, result)
+    cdef View cells = (
+        stage(worker, source) if job.plan.passes.stages else array_view(&job.source.array, job.source.stride, source)
+    )
+    cdef Scaling scaling = worker.scaling if scales_in_pass(job) else unscaled()
+    fold_piece(&worker.folder, rule, scaling, &cells, source, result, target)
+
+
+cdef void merge_pieces(void* state, lane_t* result, const lane_t* later, intp count) noexcept nogil:
+    cdef const Job* job = (<Worker*>state).job
+    merge_planes(job.reduction.rule, result, later, count, job.reduction.planes, job.plan.buffers.result_size)
+
+
+cdef intp start_worker(Worker* worker, Job* job, char* scratch) noexcept nogil:
+    """Share out scratch and return the bytes used; with NULL, only measure."""
+    cdef const Plan* plan = &job.plan
+    cdef const Reduction* reduction = &job.reduction
+    cdef intp used = 0, lane = sizeof(lane_t), level = spare_planes(reduction) * plan.buffers.result_size
+    cdef intp terms = plan.buffers.staged_size if reduction.backward else plan.buffers.result_size
+    cdef bint tabulates = has_own_divisors(reduction) or gives_positions(reduction.rule)
+    worker.job, worker.scaling, worker.pooled = job, scaling_of(reduction), job.pooled
+    worker.folder = make_folder(plan, &job.segments, scratch, &used)
+    worker.staged = <lane_t*>carve(scratch, &used, spare_planes(reduction) * plan.buffers.staged_size * lane)
+    worker.walk.axes = plan.axes
+    worker.walk.tiling = &plan.tiling
+    worker.walk.reducer = Reducer(worker, reduce_piece, merge_pieces, finish)
+    worker.walk.direct = NULL if plan.passes.finishes else &job.target
+    worker.walk.result = <lane_t*>carve(scratch, &used, plan.tiling.levels * level * lane)
+    worker.walk.planes, worker.walk.plane_size = reduction.planes, plan.buffers.result_size
+    worker.walk.level_size = level
+    worker.terms.windows, worker.terms.tabulated.size[OUTER] = &job.windows[0], 0
+    worker.terms.averages, worker.terms.counts_padding = reduction.averages, reduction.counts_padding
+    worker.terms.table = <lane_t*>carve(scratch, &used, 2 * terms * lane if tabulates else 0)
+    return used
+
+
+cdef void pool_tiles(void* given, intp first, intp last, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>given
+    cdef Box everything = all_targets(job.plan.axes)
+    cdef Worker worker, forward_worker
+    cdef Job forward
+    scratch += start_worker(&worker, job, scratch)
+    if job.forward != NULL:
+        forward, worker.forward = job.forward[0], &forward_worker
+        start_worker(worker.forward, &forward, scratch)
+    walk_tiles(&worker.walk, &everything, first, last)
+
+
+cdef void pool_slices(void* given, intp first, intp last, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>given
+    cdef Box everything = all_targets(job.plan.axes)
+    cdef Worker worker
+    start_worker(&worker, job, scratch)
+    walk_slices(&worker.walk, &everything, first, last, job.partials)
+
+
+cdef void finish_slices(void* given, intp first, intp last, char* scratch) noexcept nogil:
+    cdef Job* job = <Job*>given
+    cdef Box everything = all_targets(job.plan.axes)
+    cdef Worker worker
+    start_worker(&worker, job, scratch)
+    merge_slices(&worker.walk, &everything, first, last, job.partials)
+
+
+cdef void plan_job(Job* job, Type source, Type target, bint valid_pixels) noexcept nogil:
+    """Tell the planner what the job's reduction needs. The job's plan has its axes, and is otherwise zeros."""
+    cdef Reduction* reduction = &job.reduction
+    cdef Needs* needs = &job.plan.needs
+    cdef bint loads = is_lane_type(source) or (widens_on_load(source) and not has_second(reduction.rule))
+    cdef bint plain = reduction.formula == PLAIN, rescaled = reduction.care == RESCALED
+    job.plan.lanes = Lanes(LANES, sizeof(lane_t), PERMUTES_CHEAPLY)
+    reduction.divides_first = (
+        reduction.backward and job.source.stride[OUTER] < job.target.stride[OUTER] // 2
+        and scaling_of(reduction).kind == DIVIDE
+    )
+    needs.planes, needs.paired = reduction.planes, has_second(reduction.rule)
+    needs.locates, needs.whole_windows = gives_positions(reduction.rule), reduction.rule == SAMPLE
+    needs.valid_pixels, needs.reads_lanes = valid_pixels, is_lane_type(source)
+    if reduction.backward:
+        needs.stages = not (loads and plain) or has_own_divisors(reduction) or reduction.divides_first or rescaled
+    elif not valid_pixels:
+        needs.stages = not loads or reduction.masked or reduction.formula in (LP, WIDE_MEAN) or rescaled
+    needs.finishes = (
+        not (is_lane_type(target) and plain) or reduction.planes > 1 or valid_pixels or rescaled
+        or (reduction.masked if reduction.backward else has_own_divisors(reduction))
+    )
+    make_plan(&job.plan, job.windows)
+
+
+cdef bint can_read_valid_pixels(const Job* job, Type source) noexcept nogil:
+    """Tell whether a planned job could skip the pixels that a mask for all channels hides."""
+    cdef const Reduction* reduction = &job.reduction
+    return (
+        reduction.masked and reduction.care == FEW_WINDOWS and not reduction.backward and reduction.formula == PLAIN
+        and not has_second(reduction.rule) and not (reduction.averages and reduction.divisor)
+        and (is_lane_type(source) or widens_on_load(source)) and can_skip_pixels(&job.plan)
+    )

@@ -1,0 +1,103 @@
+# What the planner is told about a job, and what it decides.
+#
+# The planner sees no vectors and no rules, so it is compiled once for all instruction sets and lane types. The thread
+# count plays no part in a plan, so it cannot change a bit of any result.
+
+from plan.axis cimport CHANNEL, DIMS, WIDTH, Axis, stuffed_axis
+from runtime.arrays cimport intp
+
+cdef enum:
+    MOST_TAPS = 128     # A float32 sum of this many taps in one pass stays within 1e-5.
+    MOST_SEEDS = 10     # Doubling stands for any window by at most this many taps.
+    MOST_UNROLLED = 9   # Kernels have loops of their own for tap counts up to this.
+    STRIP = 4           # So many vectors are folded side by side, to hide the latency of combining.
+    SOFT_BYTES = 32768  # A tile of this weight keeps its buffers near the core.
+    DOUBLING_BLOCK = 8192   # So many bytes of rows are doubled at a time, to stay in the first-level cache.
+    WAY_BYTES = 4096    # Addresses this far apart share a set of the first-level cache.
+
+# The vectors that a job computes in.
+cdef struct Lanes:
+    intp count, size        # A vector has `count` lanes of `size` bytes.
+    bint permutes_cheaply   # One instruction can move any lane to any other.
+
+# What a reduction asks of its schedule.
+cdef struct Needs:
+    int planes          # It carries this many values for each window.
+    bint paired         # Two planes are folded together, which rules out the ways that share partial results.
+    bint locates        # The second plane is a position.
+    bint whole_windows  # All cells of a window must be seen at once.
+    bint valid_pixels   # A mask that all channels share says which pixels to read at all.
+    bint reads_lanes    # The source has the type of the lanes.
+    bint stages, finishes   # There is elementwise work before and after the passes.
+
+# How the windows are folded along the width. `choose_way` in ways.pyx says when each one serves.
+cdef enum Way:
+    TAPS            # Each run of windows is a list of taps.
+    MARGINS         # The same, on rows that were first padded, so that their edges need no runs of their own.
+    STUFFING        # The same, on rows of gradients that were first spread out with zeros.
+    DOUBLING        # Long windows are built from shorter ones.
+    SEGMENTS        # Each vector of a row is permuted by a table.
+    COLUMNS         # Columns of vectors walk down the plane, folding height and width together.
+    GROUPS          # One long window is first folded as a few wide rows.
+    VALID_PIXELS    # One long window has a tap for each pixel that the mask leaves.
+
+cdef struct Passes:
+    Way way
+    int count
+    int[3] dims         # Each pass has a bit for each axis that it folds.
+    int scanned_dims    # These axes are folded by prefix and suffix scans.
+    int gapped_dims     # Along these, a backward pass leaves cells that no window holds.
+    bint overlaps       # Some cells lie in many windows.
+    bint direct         # One pass folds whole windows.
+    bint stuffs         # Rows are spread out with zeros: always for STUFFING, and sometimes for DOUBLING.
+    bint stages, finishes
+
+cdef struct Tiling:
+    intp[DIMS] tile     # A tile has at most this many targets.
+    intp[DIMS] reach    # A piece of its footprint spans at most this many cells.
+    intp group          # If not 0, a long piece holds whole groups of this many pixels.
+    int levels          # So many partial results are alive while pieces are merged.
+    int slices          # So many tasks share the windows of one tile.
+    intp tiles
+
+# A thread's scratch, in lanes for each plane.
+cdef struct Buffers:
+    intp staged_size, work_size, result_size, doubling_size, masks_size
+    intp most_taps
+
+cdef struct Plan:
+    Axis[DIMS] axes
+    Lanes lanes
+    Needs needs
+    Passes passes
+    Tiling tiling
+    Buffers buffers
+    double work
+    const char* why
+
+
+cdef inline bint has_margins(const Passes* passes) noexcept nogil:
+    return passes.way == MARGINS or passes.way == STUFFING or passes.way == DOUBLING
+
+
+cdef inline Axis folded_width(const Axis* axes, const Passes* passes) noexcept nogil:
+    """Return the width as the pass along it sees it."""
+    return stuffed_axis(&axes[WIDTH]) if passes.stuffs else axes[WIDTH]
+
+
+cdef inline intp windows_per_vector(intp vector, intp lanes, intp step) noexcept nogil:
+    """Return how many pixels of `lanes` lanes, `step` apart, a vector of `vector` lanes holds."""
+    return (vector - lanes) // max(step, lanes) + 1
+
+
+cdef inline intp staged_width(const Axis* axes, intp cells, intp vector) noexcept nogil:
+    """Round rows up to whole ones where that adds at most a vector, since they are then read in one stretch."""
+    cdef intp whole = axes[WIDTH].sources
+    return whole if (whole - cells) * axes[CHANNEL].sources <= vector else cells
+
+
+cdef inline intp band_height(const Axis* height, intp pitch, intp lane_size) noexcept nogil:
+    """Return the windows that a column walks at a time. A pitch with a large power of two crowds few cache sets."""
+    cdef intp crowding = min(pitch & -pitch, WAY_BYTES // lane_size) * lane_size // 64
+    cdef intp rows = min(8 * height.kernel, 128 // max(crowding, 1))
+    return max(2 * (height.kernel - height.stride), rows // height.stride)

@@ -1,0 +1,191 @@
+# Sizing tiles, their pieces and their scratch.
+#
+# A tile starts as small as it can be without redoing much of its neighbours' work. It then shrinks if it breaks the
+# hard budget, or grows up to the soft one.
+
+from plan.axis cimport (
+    CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, SPREADING, WIDTH, Axis, extent, most_taps, overlaps, widest_range,
+)
+from plan.runs cimport MOST_PHASES
+from plan.schedule cimport (
+    COLUMNS, DOUBLING, DOUBLING_BLOCK, SEGMENTS, SOFT_BYTES, Plan, band_height, folded_width, has_margins, staged_width,
+)
+from runtime.arrays cimport intp
+from runtime.sizes cimport ceil_div, round_up
+
+cdef enum:
+    HARD_BYTES = 524288         # A tile may weigh this much if overlapping windows would else be folded many times.
+    LONG_PIXEL_BYTES = 512      # Shorter pixels are cut only as a last resort, since they would stream badly.
+    LEAST_ROW = 512             # So many lanes keep a tall tile from staying a sliver.
+    SCANNED_VECTORS = 128       # A row this long keeps the prefetches of a scan ahead of it.
+    OVERLAP_SHARE = 8           # A tile is at least this many times as long as the cells it shares with the next.
+    MOST_GROWTH = 16            # A tile of an axis that grows covers up to this many targets of one source.
+    TAPS_PER_LANE = 4096        # So many taps of whole windows weigh as much as one lane of scratch.
+
+
+cdef inline intp held(const Plan* plan, int dim) noexcept nogil:
+    """Bound the source cells along `dim` in one piece of a tile."""
+    return min(widest_range(&plan.axes[dim], plan.tiling.tile[dim]), plan.tiling.reach[dim])
+
+
+cdef inline intp padded_size(const Plan* plan, double lanes) noexcept nogil:
+    # Room for loops over whole vectors; the cap keeps an absurd request a MemoryError.
+    return round_up(<intp>min(lanes, 1e15), plan.lanes.count) + 2 * plan.lanes.count if lanes else 0
+
+
+cdef double size_scratch(Plan* plan) noexcept nogil:
+    """Size the buffers for the current tile, and return a weight in bytes that the budgets limit."""
+    cdef const intp* tile = plan.tiling.tile
+    cdef Axis axis = folded_width(plan.axes, &plan.passes)
+    cdef double sources = 1, targets = 1, work, depth = held(plan, DEPTH), height = held(plan, HEIGHT)
+    cdef double pitch = plan.lanes.count + <double>tile[CHANNEL] * (
+        widest_range(&axis, tile[WIDTH]) if has_margins(&plan.passes) else held(plan, WIDTH)
+    )
+    cdef int dim, number
+    plan.tiling.levels = 1 + (plan.tiling.group > 0)
+    for dim in range(DIMS):
+        sources *= staged_width(plan.axes, held(plan, dim), plan.lanes.count) if dim == WIDTH else held(plan, dim)
+        targets *= tile[dim]
+        plan.tiling.levels += halvings(
+            min(widest_range(&plan.axes[dim], tile[dim]), plan.axes[dim].sources), plan.tiling.reach[dim]
+        )
+    work = tile[OUTER] * (depth * height * pitch * plan.passes.stuffs + plan.tiling.group * tile[CHANNEL])
+    for number in range(plan.passes.count - 1):
+        depth = tile[DEPTH] if plan.passes.dims[number] >> DEPTH & 1 else depth
+        height = tile[HEIGHT] if plan.passes.dims[number] >> HEIGHT & 1 else height
+        if plan.passes.dims[number] >> WIDTH:
+            pitch = max(pitch, plan.lanes.count + <double>tile[CHANNEL] * tile[WIDTH])
+        work = max(work, tile[OUTER] * depth * height * pitch)
+    cdef bint finishes = plan.passes.finishes or plan.tiling.levels > 1
+    plan.buffers.staged_size = padded_size(plan, sources * plan.passes.stages)
+    plan.buffers.work_size = padded_size(plan, work + pitch * (has_margins(&plan.passes) and not plan.passes.stuffs))
+    plan.buffers.result_size = padded_size(plan, targets * finishes)
+    plan.buffers.doubling_size = padded_size(plan, max(pitch, DOUBLING_BLOCK // plan.lanes.size) * (plan.passes.way == DOUBLING))
+    plan.buffers.masks_size = round_up(tile[WIDTH] * tile[CHANNEL], plan.lanes.count) * (axis.kernel + 1) * (plan.passes.way == COLUMNS)
+    # Tiles that need no scratch are still cut, to make tasks for the threads.
+    return <double>plan.lanes.size * max(
+        plan.needs.planes * max(work / 4, sources * plan.passes.stages / 2, targets * finishes), sources / 8, targets / 4,
+        drawing_weight(plan),
+    )
+
+
+cdef inline double drawing_weight(const Plan* plan) noexcept nogil:
+    """Weigh a tile by its time too where every window costs all its cells, since Ctrl-C waits for a whole tile."""
+    cdef double cells = 1
+    cdef int dim
+    for dim in range(DIMS if plan.needs.whole_windows else 0):
+        cells *= <double>plan.tiling.tile[dim] * most_taps(&plan.axes[dim])
+    return cells / TAPS_PER_LANE
+
+
+cdef inline int halvings(intp size, intp reach) noexcept nogil:
+    cdef int count = 0
+    while size > reach << count:
+        count += 1
+    return count
+
+
+cdef bint shrink(Plan* plan, bint channels_first) noexcept nogil:
+    """Halve one extent of the tile or of its pieces, and tell whether any could be."""
+    cdef intp size, largest = 1
+    cdef int dim, chosen = CHANNEL
+    cdef bint in_scratch, splits, cuts_channels = plan.tiling.tile[CHANNEL] >= 2 * plan.lanes.count and plan.passes.way != COLUMNS
+    if not (channels_first and cuts_channels and plan.tiling.tile[CHANNEL] * plan.lanes.size >= LONG_PIXEL_BYTES):
+        for dim in range(DEPTH, CHANNEL):
+            in_scratch = plan.passes.stages or not plan.passes.dims[0] >> dim & 1
+            size = held(plan, dim) if in_scratch and can_split(plan, dim) else plan.tiling.tile[dim]
+            if dim == WIDTH and plan.passes.way == DOUBLING and 2 * size * folded_width(plan.axes, &plan.passes).stride <= extent(&plan.axes[dim]):
+                continue
+            if size > largest:
+                largest, chosen = size, dim
+    if chosen == CHANNEL:
+        if not cuts_channels:
+            return False
+        plan.tiling.tile[CHANNEL] = round_up(plan.tiling.tile[CHANNEL] // 2, plan.lanes.count)
+        return True
+    splits = largest > plan.tiling.tile[chosen] and (
+        plan.tiling.tile[chosen] == 1 or largest > 2 * plan.tiling.tile[chosen] * plan.axes[chosen].stride
+    )
+    if splits:
+        plan.tiling.reach[chosen] = ceil_div(largest, 2)
+    else:
+        plan.tiling.tile[chosen] = ceil_div(plan.tiling.tile[chosen], 2)
+    return True
+
+
+cdef bint grow(Plan* plan, int dim) noexcept nogil:
+    """Make the tile as long along `dim` as the soft budget allows, and tell whether it spans the axis."""
+    cdef intp* size = &plan.tiling.tile[dim]
+    cdef intp targets = plan.axes[dim].targets, fits = size[0], too_long = min(targets, 8 * SOFT_BYTES) + 1
+    cdef intp reach = plan.tiling.reach[dim]
+    if reach < plan.axes[dim].sources:
+        return size[0] == targets
+    size[0] = too_long - 1
+    while fits + 1 + fits // 8 < too_long:
+        if size_scratch(plan) <= SOFT_BYTES:
+            fits = size[0]
+        else:
+            too_long = size[0]
+        size[0] = (fits + too_long) // 2
+    size[0] = ceil_div(targets, ceil_div(targets, fits))
+    return size[0] == targets
+
+
+cdef intp least_tile(const Plan* plan, int dim) noexcept nogil:
+    """Return the extent below which a tile would redo too much of its neighbours' work."""
+    cdef const Axis* axis = &plan.axes[dim]
+    cdef intp least = 1, channels = plan.axes[CHANNEL].sources, shared = extent(axis) - axis.stride
+    # Cells that two tiles share are staged, or folded by an earlier pass, in both.
+    cdef bint redoes = plan.passes.stages or not plan.passes.dims[0] >> dim & 1
+    if plan.passes.way == SEGMENTS and dim == WIDTH:
+        return axis.targets
+    if plan.passes.way == COLUMNS and dim == HEIGHT:
+        return band_height(axis, plan.axes[WIDTH].sources * channels, plan.lanes.size)
+    if plan.passes.way == COLUMNS and dim == WIDTH:
+        least = max(OVERLAP_SHARE * shared, SOFT_BYTES // 2 // plan.lanes.size // channels)
+    elif overlaps(axis) and plan.tiling.reach[dim] == axis.sources:
+        if plan.passes.scanned_dims >> dim & 1:
+            least = axis.kernel // axis.stride + 1
+        if redoes:
+            least = max(least, OVERLAP_SHARE * shared // axis.stride)
+    elif axis.kind == SPREADING and redoes and axis.stride <= MOST_PHASES:
+        least = axis.stride + 4 * extent(axis) * (shared > 0)
+    elif axis.targets > axis.sources and not plan.passes.dims[0] >> dim & 1:
+        least = min(axis.targets // axis.sources, <intp>MOST_GROWTH)
+    if dim == WIDTH and plan.passes.scanned_dims:
+        least = max(least, SCANNED_VECTORS * plan.lanes.count // channels)
+    elif dim == WIDTH and least_tile(plan, DEPTH) * least_tile(plan, HEIGHT) > 1:
+        least = max(least, LEAST_ROW // channels)
+    return least
+
+
+cdef void choose_tile(Plan* plan) noexcept nogil:
+    """Start from the least tile, shrink it if it breaks the hard budget, and grow it up to the soft one."""
+    cdef bint wasteful = False
+    cdef intp wanted
+    cdef int dim
+    for dim in range(CHANNEL):
+        wanted = least_tile(plan, dim)
+        plan.tiling.tile[dim] = ceil_div(plan.axes[dim].targets, max(1, plan.axes[dim].targets // wanted))
+        wasteful = wasteful or (wanted > 1 and not (plan.passes.way == SEGMENTS and dim == WIDTH))
+    wanted = plan.axes[CHANNEL].targets
+    plan.tiling.tile[CHANNEL] = min(
+        wanted, round_up(ceil_div(wanted, ceil_div(wanted * plan.lanes.size, SOFT_BYTES)), plan.lanes.count)
+    )
+    cdef double limit = HARD_BYTES // (4 if plan.passes.stages else 1) if wasteful else 2 * SOFT_BYTES
+    while scratch_weight(plan) > limit and shrink(plan, wasteful):
+        pass
+    if plan.tiling.tile[CHANNEL] == wanted:
+        for dim in range(WIDTH, -1, -1):
+            if not grow(plan, dim) and dim != WIDTH:
+                break
+    size_scratch(plan)
+    plan.passes.finishes = plan.passes.finishes or plan.tiling.levels > 1
+
+
+cdef inline double scratch_weight(Plan* plan) noexcept nogil:
+    size_scratch(plan)
+    return <double>plan.lanes.size * plan.needs.planes * max(
+        plan.buffers.work_size * (2 if plan.passes.count > 2 or plan.passes.stuffs else 1), plan.buffers.staged_size // 2,
+        plan.buffers.result_size * (2 + plan.tiling.levels // 2), <intp>drawing_weight(plan),
+    )

@@ -1,0 +1,104 @@
+# Blocks of an array in any layout and type, to and from scratch that has the channels in the lanes.
+
+from runtime.arrays cimport intp
+from simd.convert cimport is_lane_type, read_lanes, write_lanes
+from simd.vector cimport BLOCK_LANES, LANES, Vec, high_halves, lane_t, load, low_halves, store, zip_high, zip_low
+
+cdef enum:
+    TRANSPOSED_PIXELS = 512     # at a time, so that both sides stay in the cache
+
+
+cdef inline void transpose(Vec* rows) noexcept nogil:
+    cdef Vec[LANES] zipped
+    cdef int first, i, level, half = BLOCK_LANES // 2
+    for level in range(4):
+        if half >> level:
+            for first from 0 <= first < LANES by BLOCK_LANES:
+                for i in range(half):
+                    zipped[first + 2 * i] = zip_low(rows[first + i], rows[first + i + half])
+                    zipped[first + 2 * i + 1] = zip_high(rows[first + i], rows[first + i + half])
+            for i in range(LANES):
+                rows[i] = zipped[i]
+    for i in range(LANES - BLOCK_LANES):
+        rows[i] = low_halves(zipped[i], zipped[i + BLOCK_LANES])
+        rows[i + BLOCK_LANES] = high_halves(zipped[i], zipped[i + BLOCK_LANES])
+
+
+cdef inline void transpose_planes(lane_t** planes, intp pixels, lane_t* tile, intp pitch, bint writes) noexcept nogil:
+    """Move pixels >= LANES cells of LANES planes; where planes repeat, the first of them is written last."""
+    cdef Vec[LANES] rows
+    cdef intp pixel, at
+    cdef int i
+    for pixel from 0 <= pixel < pixels by LANES:
+        at = min(pixel, pixels - LANES)
+        for i in range(LANES):
+            rows[i] = load(tile + (at + i) * pitch if writes else planes[i] + at)
+        transpose(rows)
+        for i in range(LANES - 1, -1, -1):
+            store(planes[i] + at if writes else tile + (at + i) * pitch, rows[i])
+
+
+cdef inline void move_planar(
+    const Grid* grid, intp start, intp pixels, intp channels, lane_t* tile, intp pitch, bint writes
+) noexcept nogil:
+    cdef lane_t[LANES * (TRANSPOSED_PIXELS + 2 * LANES)] converted
+    cdef lane_t* planes[LANES]
+    cdef bint native = is_lane_type(grid.array.type)
+    cdef intp i, channel, count, at, done = 0
+    while done < pixels:
+        count = pixels - done if pixels - done < TRANSPOSED_PIXELS + LANES else TRANSPOSED_PIXELS
+        for channel from 0 <= channel < channels by LANES:
+            at = start + done + channel * grid.channel
+            for i in range(LANES):
+                if native:
+                    planes[i] = <lane_t*>grid.array.data + at + min(i, channels - 1 - channel) * grid.channel
+                else:
+                    planes[i] = &converted[i * (TRANSPOSED_PIXELS + 2 * LANES)]
+                    if not writes:
+                        read_lanes(&grid.array, at + min(i, channels - 1 - channel) * grid.channel, count, planes[i])
+            transpose_planes(planes, count, tile + done * pitch + channel, pitch, writes)
+            for i in range(min(<intp>LANES, channels - channel) if writes and not native else 0):
+                write_lanes(&grid.array, at + i * grid.channel, count, planes[i])
+        done += count
+
+
+cdef inline void move_row(
+    const Grid* grid, intp start, intp pixels, intp channels, lane_t* tile, intp pitch, bint writes
+) noexcept nogil:
+    cdef lane_t* cells = <lane_t*>grid.array.data + start
+    cdef bint native = is_lane_type(grid.array.type)
+    cdef intp pixel, channel, at, step = grid.channel, run = channels if step == 1 else 1
+    if grid.column == 1 and pixels >= LANES and not (step == 1 and channels > 1):
+        move_planar(grid, start, pixels, channels, tile, pitch, writes)
+        return
+    for pixel in range(pixels):
+        at = pixel * grid.column
+        if native and run < LANES:
+            for channel in range(channels):
+                if writes:
+                    cells[at + channel * step] = tile[channel]
+                else:
+                    tile[channel] = cells[at + channel * step]
+        else:
+            for channel from 0 <= channel < channels by run:
+                if writes:
+                    write_lanes(&grid.array, start + at + channel * step, run, tile + channel)
+                else:
+                    read_lanes(&grid.array, start + at + channel * step, run, tile + channel)
+        tile += pitch
+
+
+cdef void move_block(const Grid* grid, intp rows, intp columns, intp channels, Pixels tile, bint writes) noexcept nogil:
+    """Copy the block at the grid's origin to a dense tile, or if `writes` from it."""
+    cdef intp row
+    if grid.row == columns * grid.column:
+        rows, columns = 1, rows * columns
+    for row in range(rows):
+        if writes:
+            move_row(
+                grid, grid.origin + row * grid.row, columns, channels, tile.data + row * tile.row, tile.column, True
+            )
+        else:
+            move_row(
+                grid, grid.origin + row * grid.row, columns, channels, tile.data + row * tile.row, tile.column, False
+            )

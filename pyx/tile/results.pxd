@@ -1,0 +1,62 @@
+# The arrays that a job fills, and what stands in them for windows without valid cells.
+
+from plan.axis cimport DIMS
+from runtime.arrays cimport EMPTY_WINDOW, Array, Outcome, intp
+from simd.vector cimport (
+    LANES, LANE_IS_FLOAT, Flags, Vec, any_lane, at_most, choose, equal, every_lane, lane_t, less, load, splat, store,
+)
+
+# What stands in the result for a window without valid cells.
+cdef struct Holes:
+    bint filled, refused
+    lane_t value
+    # Averages from `low` to `high` would round to `nodata`, so they move to the value below or above it.
+    bint avoided
+    lane_t low, nodata, high, below, above
+
+cdef struct Results:
+    Array values, indices
+    Array totals    # A backward pass may need the valid cells or the first moment of each window.
+    intp[DIMS] stride
+    Holes holes
+
+
+cdef inline bint holds_any(const lane_t* values, intp count, lane_t low, lane_t high) noexcept nogil:
+    """Tell whether any of `count` values lies from `low` to `high`."""
+    cdef Flags found = every_lane(False)
+    cdef intp i, whole = count // LANES * LANES
+    for i from 0 <= i < whole by LANES:
+        found = found | (at_most(splat(low), load(values + i)) & at_most(load(values + i), splat(high)))
+    for i in range(whole, count):
+        if low <= values[i] <= high:
+            return True
+    return any_lane(found)
+
+
+cdef inline void avoid_nodata(lane_t* values, intp count, Holes holes) noexcept nogil:
+    cdef Vec value, moved
+    cdef Flags near
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        value = load(values + i)
+        near = at_most(splat(holes.low), value) & at_most(value, splat(holes.high))
+        moved = choose(less(value, splat(holes.nodata)), splat(holes.below), splat(holes.above))
+        store(values + i, choose(near, moved, value))
+
+
+cdef inline void fill_empty(lane_t* values, const lane_t* marks, intp count, lane_t empty, lane_t nodata) noexcept nogil:
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        store(values + i, choose(equal(load(marks + i), splat(empty)), splat(nodata), load(values + i)))
+
+
+cdef inline void mark_holes(
+    const Holes* holes, lane_t* values, const lane_t* marks, intp count, lane_t empty, Outcome* outcome
+) noexcept nogil:
+    """Give the windows whose mark is `empty` their hole, and keep the other results from looking like one."""
+    if LANE_IS_FLOAT and holes.avoided:
+        avoid_nodata(values, count, holes[0])
+    if holes.filled:
+        fill_empty(values, marks, count, empty, holes.value)
+    elif holes.refused and holds_any(marks, count, empty, empty):
+        outcome.status = EMPTY_WINDOW
