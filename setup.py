@@ -35,7 +35,7 @@ COMMON = {
     "pooling._planner": "engines/planner.pyx",
 }
 # These files are compiled again for each type that a lane type loads, and their entry is renamed after it.
-FOR_EACH_SOURCE = {"fold/kernels.pyx": "fold", "fold/scans.pyx": "scan"}
+FOR_EACH_SOURCE = {"fold/kernels.pyx": "fold", "fold/scans.pyx": "scan", "fold/hiding.pyx": "hide"}
 INSTRUCTION_SETS = {"baseline": []}
 if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"):
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
@@ -96,6 +96,7 @@ def source_macros(entry: str, name: str, selects: str) -> dict:
         "IS_NATIVE": int(name == "lanes"),
         "SELECTS": int(selects == "all"),
         "SELECTS_DENSELY": int(selects == "dense"),
+        "HIDES_SELECTING": int(selects != "none"),
     }
 
 
@@ -109,7 +110,9 @@ def linked_units(path: str, lane=None, flags: tuple[str, ...] = ()) -> list[Unit
         elif each in FOR_EACH_SOURCE:
             for name, selects in [("lanes", "all"), *lane.loads]:
                 own = source_macros(FOR_EACH_SOURCE[each], name, selects)
-                own[f"__pyx_module_is_main_{each.removesuffix('.pyx').replace('/', '__')}"] = f"{Path(each).stem}_{name}"
+                own[f"__pyx_module_is_main_{each.removesuffix('.pyx').replace('/', '__')}"] = (
+                    f"{Path(each).stem}_{name}"
+                )
                 units.append(unit(each, macros | lane_macros(lane) | own, flags))
         else:
             units.append(unit(each, macros | lane_macros(lane), flags))

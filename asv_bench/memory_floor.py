@@ -11,7 +11,7 @@ import numpy as np
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-import pooling
+from pooling._table import Gradient
 
 _HERE = Path(__file__).parent
 
@@ -40,11 +40,9 @@ def _share_needed(problem):
     workload, options = problem.workload, problem.options
     if "mask" in options:
         return options["mask"].mean()
-    if workload.boxes and workload.operator != "roi_pool":
+    if workload.boxes and workload.row.gradient is not Gradient.SELECTS:
         y = problem.ours()
-        gradients = getattr(pooling, f"{workload.operator}_backward")(
-            np.ones_like(y), *problem.arguments, **problem.keywords
-        )
+        gradients = workload.row.backward(np.ones_like(y), *problem.arguments, **problem.keywords)
         gradients = (
             gradients if isinstance(gradients, list) else [gradients[0] if isinstance(gradients, tuple) else gradients]
         )

@@ -1,5 +1,6 @@
 """The manual's pictures."""
 
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -99,3 +100,6 @@ def draw_all(folder: Path):
     folder.mkdir(parents=True, exist_ok=True)
     for draw in (conventions, boxes):
         draw().savefig(folder / f"{draw.__name__}.png", dpi=130)
+    runpy.run_path(Path(__file__).parent / "examples" / "coarsen_land.py")["figure"].savefig(
+        folder / "coarsen_land.png"
+    )

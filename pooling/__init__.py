@@ -9,6 +9,7 @@ except ModuleNotFoundError:
     ) from None
 
 from pooling._core.config import VERSION, get_num_threads, set_num_threads, show_config, thread_limit
+from pooling._core.docstrings import describe_parameters
 from pooling._core.explain import explain
 from pooling._region.align import multiscale_roi_align, multiscale_roi_align_backward, roi_align, roi_align_backward
 from pooling._region.crop import crop_and_resize, crop_and_resize_backward
@@ -28,18 +29,34 @@ from pooling._window.adaptive import (
     adaptive_max_pool_backward,
 )
 from pooling._window.extrema import max_pool, max_pool_backward, min_pool, min_pool_backward
+from pooling._window.global_extrema import (
+    global_max_pool,
+    global_max_pool_backward,
+    global_min_pool,
+    global_min_pool_backward,
+)
+from pooling._window.global_sums import (
+    global_avg_pool,
+    global_avg_pool_backward,
+    global_lp_pool,
+    global_lp_pool_backward,
+    global_sum_pool,
+    global_sum_pool_backward,
+)
 from pooling._window.probabilistic import probabilistic_max_pool, probabilistic_max_pool_backward
 from pooling._window.shapes import output_shape
 from pooling._window.stochastic import stochastic_pool, stochastic_pool_backward, weighted_pool, weighted_pool_backward
 from pooling._window.sums import avg_pool, avg_pool_backward, lp_pool, lp_pool_backward, sum_pool, sum_pool_backward
 from pooling._window.unpool import max_unpool, max_unpool_backward
-from pooling._window.whole import (
-    global_avg_pool,
-    global_avg_pool_backward,
-    global_lp_pool,
-    global_lp_pool_backward,
-    global_max_pool,
-    global_max_pool_backward,
+from pooling._window.variances import (
+    global_std_pool,
+    global_std_pool_backward,
+    global_var_pool,
+    global_var_pool_backward,
+    std_pool,
+    std_pool_backward,
+    var_pool,
+    var_pool_backward,
 )
 
 __version__ = VERSION
@@ -62,6 +79,14 @@ __all__ = [
     "global_lp_pool_backward",
     "global_max_pool",
     "global_max_pool_backward",
+    "global_min_pool",
+    "global_min_pool_backward",
+    "global_std_pool",
+    "global_std_pool_backward",
+    "global_sum_pool",
+    "global_sum_pool_backward",
+    "global_var_pool",
+    "global_var_pool_backward",
     "lp_pool",
     "lp_pool_backward",
     "max_pool",
@@ -85,11 +110,17 @@ __all__ = [
     "roi_pool_backward",
     "set_num_threads",
     "show_config",
+    "std_pool",
+    "std_pool_backward",
     "stochastic_pool",
     "stochastic_pool_backward",
     "sum_pool",
     "sum_pool_backward",
     "thread_limit",
+    "var_pool",
+    "var_pool_backward",
     "weighted_pool",
     "weighted_pool_backward",
 ]
+
+describe_parameters({name: globals()[name] for name in __all__})

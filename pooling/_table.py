@@ -4,10 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
-from pooling._core.layout import parse_layout
+from pooling._core.layout import axes_or_layout, parse_layout
 from pooling._region import align, crop, pool, position_sensitive
-from pooling._window import adaptive, extrema, probabilistic, stochastic, sums, unpool, whole
-from pooling._window.geometry import resolve, sliding
+from pooling._window import (
+    adaptive,
+    extrema,
+    global_extrema,
+    global_sums,
+    probabilistic,
+    stochastic,
+    sums,
+    unpool,
+    variances,
+)
+from pooling._window.geometry import arrange, resolve, sliding
 
 type Arguments = Mapping[str, Any]
 
@@ -36,8 +46,12 @@ class Merge(Enum):
     """How Dask puts a result together from chunks."""
 
     HALO = auto()  # Each chunk borrows the cells that its windows still need.
+    BINS = auto()  # The same, for bins that depend on the length of the whole axis.
     CROP = auto()  # Each box is pooled from a crop of the chunks that it touches.
     SELECT = auto()  # The operator itself merges the chunks' results.
+    SUM = auto()  # The chunks' sums are added.
+    VARIANCE = auto()  # The chunks' variances and means are joined.
+    DEVIATION = auto()  # The same, with a root at the end.
     MEAN = auto()  # The chunks' means are weighed by their valid cells.
     NORM = auto()  # The chunks' powers are added.
 
@@ -62,24 +76,24 @@ class Operator(NamedTuple):
 
     def result_shape(self, shape: Sequence[int], arguments: Arguments) -> list[int]:
         """Return the shape of the pooled result for valid arguments. Lengths may be PyTorch's symbolic integers."""
-        layout, result = parse_layout(arguments["layout"], shape), list(shape)
-        spatial = slice(layout.spatial.start, layout.spatial.stop)
-        lengths = result[spatial]
+        layout = axes_or_layout(arguments.get("axes"), arguments["layout"])
         if self.family in (Family.SLIDING, Family.TILING):
             defaults = {"kernel_size": None, "stride": None, "padding": 0, "dilation": 1, "convention": "valid"}
             windows = sliding(*[arguments.get(name, default) for name, default in defaults.items()])
-            return list(resolve(windows, tuple(shape), layout.spatial)[1])
+            windows, roles = arrange.__wrapped__(windows, layout, tuple(shape))  # Symbols cannot be cache keys.
+            return list(resolve(windows, shape, roles.spatial)[1])
+        roles, result = parse_layout(layout, shape), list(shape)
         if self.family is Family.GLOBAL:
-            result[spatial] = [1] * len(lengths) * arguments.get("keepdims", True)
-            return result
-        sizes = _each(arguments["output_size"], len(lengths))
-        result[spatial] = [length if size is None else size for length, size in zip(lengths, sizes, strict=True)]
+            kept = [axis for axis in range(len(shape)) if arguments.get("keepdims", True) or axis not in roles.spatial]
+            return [1 if axis in roles.spatial else shape[axis] for axis in kept]
+        for axis, size in zip(roles.spatial, _each(arguments["output_size"], len(roles.spatial)), strict=True):
+            result[axis] = shape[axis] if size is None else size
         if self.family in (Family.BOXES, Family.PYRAMID_BOXES):
-            assert layout.batch is not None and layout.channel is not None
-            result[layout.batch] = arguments[self.arrays[0]].shape[0]
+            assert roles.batch is not None and roles.channel is not None
+            result[roles.batch] = arguments[self.arrays[0]].shape[0]
             given = [arguments[name] for name in self.groups if arguments.get(name) is not None]
-            for count in _each(given[0] if given else 1, len(lengths)):
-                result[layout.channel] //= count
+            for count in _each(given[0] if given else 1, len(roles.spatial)):
+                result[roles.channel] //= count
         return result
 
 
@@ -100,6 +114,8 @@ _ROWS = [
     _row(sums, "avg_pool", _SLIDING, _LINEAR, Merge.HALO),
     _row(sums, "sum_pool", _SLIDING, _LINEAR, Merge.HALO),
     _row(sums, "lp_pool", _SLIDING, _READS_X, Merge.HALO),
+    _row(variances, "var_pool", _SLIDING, _READS_X, Merge.HALO),
+    _row(variances, "std_pool", _SLIDING, _READS_X, Merge.HALO),
     _row(stochastic, "weighted_pool", _SLIDING, _READS_X, Merge.HALO),
     _row(stochastic, "stochastic_pool", _SLIDING, _SELECTS),
     _row(
@@ -111,11 +127,15 @@ _ROWS = [
         differentiable=("top_down",),
         cell_results=1,
     ),
-    _row(adaptive, "adaptive_max_pool", _ADAPTIVE, _SELECTS),
-    _row(adaptive, "adaptive_avg_pool", _ADAPTIVE, _LINEAR),
-    _row(whole, "global_max_pool", _GLOBAL, _SELECTS, Merge.SELECT),
-    _row(whole, "global_avg_pool", _GLOBAL, _LINEAR, Merge.MEAN),
-    _row(whole, "global_lp_pool", _GLOBAL, _READS_X, Merge.NORM),
+    _row(adaptive, "adaptive_max_pool", _ADAPTIVE, _SELECTS, Merge.BINS),
+    _row(adaptive, "adaptive_avg_pool", _ADAPTIVE, _LINEAR, Merge.BINS),
+    _row(global_extrema, "global_max_pool", _GLOBAL, _SELECTS, Merge.SELECT),
+    _row(global_extrema, "global_min_pool", _GLOBAL, _SELECTS, Merge.SELECT),
+    _row(global_sums, "global_sum_pool", _GLOBAL, _LINEAR, Merge.SUM),
+    _row(variances, "global_var_pool", _GLOBAL, _READS_X, Merge.VARIANCE),
+    _row(variances, "global_std_pool", _GLOBAL, _READS_X, Merge.DEVIATION),
+    _row(global_sums, "global_avg_pool", _GLOBAL, _LINEAR, Merge.MEAN),
+    _row(global_sums, "global_lp_pool", _GLOBAL, _READS_X, Merge.NORM),
     _row(unpool, "max_unpool", Family.INDICES, _LINEAR, arrays=("indices",)),
     _row(pool, "roi_pool", _BOXES, _SELECTS, arrays=_ROIS),
     _row(align, "roi_align", _BOXES, _LINEAR, Merge.CROP, _ROIS),

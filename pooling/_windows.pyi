@@ -9,13 +9,15 @@ def forward(
     x: Any,
     windows: Windows,
     layout: Any,
+    axes: Any,
+    out: Any,
     mask: Any = None,
     nodata: Any = None,
+    min_count: Any = 1,
     empty: Any = None,
-    out: Any = None,
+    weights: Any = None,
     seed: int = 0,
     draws: Array | None = None,
-    unit: float = 1.0,
 ) -> Any: ...
 def backward(
     reduction: Reduction,
@@ -23,10 +25,13 @@ def backward(
     x: Any,
     windows: Windows,
     layout: Any,
+    axes: Any,
+    out: Any,
     mask: Any = None,
     nodata: Any = None,
-    out: Any = None,
+    min_count: Any = 1,
+    empty: Any = None,
+    weights: Any = None,
     indices: Any = None,
-    unit: float = 1.0,
 ) -> Array: ...
 def forget_recent_plans() -> None: ...

@@ -48,9 +48,9 @@ def guarded(array, at_end=None):
     return copy
 
 
-def assert_close(actual, expected, scale=None):
+def assert_close(actual, expected, scale=None, slack=1):
     """Compare within the rounding of `actual`'s type, relative to `scale` or to the largest expected value."""
-    tolerance = _TOLERANCES[actual.dtype.name]
+    tolerance = _TOLERANCES[actual.dtype.name] * (slack if actual.itemsize == 8 else 1)
     expected = np.asarray(expected, np.float64)
     assert actual.shape == expected.shape
     if scale is None:

@@ -4,6 +4,7 @@ import inspect
 
 import numpy as np
 import pytest
+from array_cases import array_cases
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from support import LAYOUTS, assert_close, assert_same, named, to_layout
@@ -22,7 +23,7 @@ def chunked(array, rng):
         np.unique([0, length, *rng.integers(0, length + 1, rng.integers(4 if axis < 4 else 2))])
         for axis, length in enumerate(array.shape)
     ]
-    return da.from_array(np.array(array), tuple(tuple(np.diff(each).tolist()) for each in cuts))
+    return da.from_array(array.copy(), tuple(tuple(np.diff(each).tolist()) for each in cuts))
 
 
 def assert_equal_when_computed(lazily, expected, exact):
@@ -59,6 +60,31 @@ def test_windows(case, kind, dtype, option):
         getattr(pooling, name)(x, **options),
         kind in ("max", "min"),
     )
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@given(
+    array_cases(),
+    st.sampled_from(["max", "min", "avg", "avg", "sum", "var", "std", "lp"]),
+    st.sampled_from(["f4", "f8", "u2", "c8", "masked"]),
+)
+def test_plain_arrays(case, kind, dtype):
+    name = f"{case.family}{kind}_pool"
+    assume(name in lazy.__all__ and (dtype != "c8" or kind in ("avg", "sum")))
+    x = (case.rng.random(case.shape) * 40).astype("f4" if dtype in ("c8", "masked") else dtype)
+    case.prepare(x, kind in ("avg", "sum", "var", "std"))
+    x = np.ma.masked_less(x, 9) if dtype == "masked" else x + np.complex64(2j) if dtype == "c8" else x
+    options = case.keywords() | ({"bins": "area"} if name == "adaptive_avg_pool" and case.seed % 2 else {})
+    options |= {"return_indices": True} if kind in ("max", "min") else {}
+    lazily = {key: chunked(value, case.rng) if key in ("mask", "weights") else value for key, value in options.items()}
+    results = [getattr(lazy, name)(chunked(x, case.rng), **lazily), getattr(pooling, name)(x, **options)]
+    for result, expected in zip(*[each if isinstance(each, tuple) else [each] for each in results], strict=True):
+        computed = result.compute(scheduler="sync")
+        assert (result.shape, result.dtype, type(computed)) == (expected.shape, expected.dtype, type(expected))
+        assert_same(np.ma.getmaskarray(computed), np.ma.getmaskarray(expected))
+        np.testing.assert_allclose(
+            np.ma.filled(computed, 0), np.ma.filled(expected, 0), 1e-5 * (kind not in ("max", "min"))
+        )
 
 
 @few
@@ -99,8 +125,8 @@ def test_refusals():
         (TypeError, "stochastic_pool cannot be done lazily", lambda: lazy.stochastic_pool(x, 2)),
         (TypeError, "max_pool_backward cannot be done lazily", lambda: lazy.max_pool_backward(x, x, 1)),
         (TypeError, "out cannot be filled", lambda: lazy.max_pool(x, 1, out=np.ones(x.shape))),
-        (TypeError, "mask=", lambda: lazy.max_pool(da.ma.masked_equal(x, 0), 2)),
-        (TypeError, "mask=", lambda: lazy.avg_pool([np.ma.array([2, 100], mask=[0, 1])] * 2, 2, layout="NL")),
+        (TypeError, "masked array", lambda: lazy.roi_align(da.ma.masked_equal(x, 0), [[0, 0, 1, 1]], 2)),
+        (TypeError, "mask=", lambda: lazy.weighted_pool(da.ma.masked_equal(x, 1), 2).compute()),
         (ValueError, "NHWC", lambda: lazy.avg_pool(da.ones((1, 32, 32, 3)), 2)),
         (ValueError, "unknown chunk sizes", lambda: lazy.max_pool(x[x[:, 0, 0, 0] > 0], 2)),
         (ValueError, "stride must be", lambda: lazy.max_pool(x, 2, 0)),

@@ -2,7 +2,9 @@
 
 import doctest
 import importlib
+import inspect
 import pkgutil
+import re
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -13,13 +15,19 @@ from support import ROOT
 
 import pooling
 
-ADAPTERS = ("torch", "onnx", "dask")
+ADAPTERS = ("torch", "onnx", "dask", "xarray")
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 MODULES = sorted(
     module.name for module in pkgutil.walk_packages(pooling.__path__, "pooling.") if "_kernels." not in module.name
 )
 PAGES = [page for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))] if ">>>" in page.read_text()]
-EXAMPLE_NEEDS = {"quickstart": [], "resnet_stem": ["timm"], "box_features": ["timm"], "zarr_pyramid": ["zarr", "dask"]}
+EXAMPLE_NEEDS = {
+    "quickstart": [],
+    "coarsen_land": ["matplotlib"],
+    "resnet_stem": ["timm"],
+    "box_features": ["timm"],
+    "zarr_pyramid": ["zarr", "dask"],
+}
 
 
 @pytest.mark.parametrize("adapter", ["", *ADAPTERS])
@@ -37,6 +45,14 @@ def test_every_public_function_has_an_example():
     assert [name for name in pooling.__all__ if ">>>" not in getattr(pooling, name).__doc__] == []
 
 
+@pytest.mark.parametrize("name", pooling.__all__)
+def test_help_describes_each_parameter(name):
+    function = getattr(pooling, name)
+    described = re.findall(r"^\**(\w+)(?:, \**(\w+))?(?: :.*)?\n    \S", function.__doc__, re.MULTILINE)
+    assert set(inspect.signature(function).parameters) - {"refused"} <= {each for pair in described for each in pair}
+    assert "As in :func:" not in function.__doc__
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page):
     text = page.read_text()
@@ -48,10 +64,10 @@ def test_page(page):
 
 
 @pytest.mark.parametrize("example", sorted((ROOT / "docs" / "examples").glob("*.py")), ids=lambda path: path.name)
-def test_example(example):
+def test_example(example, tmp_path):
     if missing := [module for module in EXAMPLE_NEEDS[example.stem] if not find_spec(module)]:
         pytest.skip(f"needs {missing}")
-    done = subprocess.run([sys.executable, example], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, example], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert "False" not in done.stdout
 

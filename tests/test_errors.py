@@ -38,7 +38,7 @@ MISTAKES = [
     (lambda: pooling.max_pool(X, 2, convention="floor"), ValueError, "'caffe', 'ceil', got 'floor'"),
     (lambda: pooling.max_pool(X, 2, ceil_mode=True), TypeError, "convention='ceil'"),
     (lambda: pooling.max_pool(X, 2, padding=2**31 - 1), ValueError, "limit of 2**48 elements"),
-    (lambda: pooling.max_pool(X[0, 0], 2), ValueError, "the array has 2; use layout='HW'"),
+    (lambda: pooling.max_pool(X[0, 0], 2, layout="NCHW"), ValueError, "the array has 2; use layout='HW'"),
     (lambda: pooling.max_pool(X, 2, layout="NHCW"), ValueError, "separates its spatial axes"),
     (lambda: pooling.max_pool(X, 2, layout="BCHW"), ValueError, "layout='BCHW' is not a layout"),
     (lambda: pooling.max_pool(X, 2, layout=["N"]), TypeError, "layout must be a string"),
@@ -55,7 +55,7 @@ MISTAKES = [
     (lambda: pooling.max_pool(X, 2, out=Y.astype(float)), TypeError, "out has dtype float64"),
     (lambda: pooling.max_pool(X, 2, out=READ_ONLY), ValueError, "out is read-only"),
     (lambda: pooling.max_pool(X, 2, out=[]), TypeError, "out must be a plain NumPy array"),
-    (lambda: pooling.max_pool(X, 2, mask=np.ones((6, 6))), ValueError, "mask has shape (6, 6)"),
+    (lambda: pooling.max_pool(X, 2, mask=np.ones((6, 5))), ValueError, "mask has shape (6, 5)"),
     (
         lambda: pooling.max_pool(X.astype("u1"), 2, nodata=-1),
         ValueError,

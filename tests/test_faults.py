@@ -117,10 +117,12 @@ def test_long_sums_do_not_drift(layout, copies):
 
 
 def test_a_masked_array_is_never_unmasked():
-    with pytest.raises(TypeError, match="mask="):
-        pooling.avg_pool(np.ma.array([2, 100], mask=[0, 1]), 2, layout="L")
-    with pytest.raises(TypeError, match="mask="):
-        pooling.avg_pool([np.ma.array([2, 100], mask=[0, 1])] * 2, 2, layout="NL")
+    x = np.ma.array([2, 100], mask=[0, 1])
+    assert pooling.avg_pool(x, 2).tolist() == [2]
+    assert pooling.avg_pool([x] * 2, 2, layout="NL").tolist() == [[2], [2]]
+    for call in (lambda: pooling.weighted_pool(x, 2), lambda: pooling.roi_pool([[[x]]], [[0, 0, 1, 1]], 1)):
+        with pytest.raises(TypeError, match="masked array"):
+            call()
 
 
 def test_indices_of_bytes_are_int64():

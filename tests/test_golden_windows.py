@@ -215,9 +215,8 @@ def check_stochastic(compat, params, arrays, stored):
             compat(arrays["x"], **params)
         return
     windows = _geometry.sliding(dilation=1, **geometry)
-    y, indices = _windows.forward(
-        _reduction.ARG_STOCHASTIC, cut["x"], windows, stored, draws=np.ascontiguousarray(cut["u"])
-    )
+    drawing = _reduction.selection(_reduction.STOCHASTIC, True)
+    y, indices = _windows.forward(drawing, cut["x"], windows, stored, None, None, draws=np.ascontiguousarray(cut["u"]))
     assert compat(arrays["x"], **params).shape == y.shape
     if "y" not in cut:  # a draw of 1 still picks a cell
         assert (y > 0).all()

@@ -5,6 +5,7 @@ import contextvars
 import os
 import subprocess
 import sys
+import sysconfig
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -175,6 +176,31 @@ def test_many_python_threads():
     expected = {size: pooling.avg_pool(x, size, 1) for size in set(sizes)}
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(lambda size: np.array_equal(pooling.avg_pool(x, size, 1), expected[size]), sizes))
+
+
+def test_many_threads_with_many_shapes():
+    """The threads fight over the slots of recent plans, and over the plans that an engine makes late."""
+    x, start = np.arange(400.0), threading.Barrier(8)
+
+    def churn(seed):
+        start.wait()
+        for length in np.random.default_rng(seed).integers(2, 200, 3000).tolist():
+            view = x[: 2 * length : 1 + length % 2]
+            assert pooling.global_max_pool(view, keepdims=False) == view[-1]
+
+    with ThreadPoolExecutor(8) as pool:
+        assert len(list(pool.map(churn, range(8)))) == 8
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_the_gil_stays_off():
+    program = """
+import sys, numpy as np, pooling
+x = np.ones((1, 1, 4, 4))
+pooling.max_pool(x, 2), pooling.roi_pool(x, [[0, 0, 1, 1]], 1), pooling.probabilistic_max_pool(x, 2)
+print(sys._is_gil_enabled())
+"""
+    assert run_python(program) == "False\n"
 
 
 def test_the_gil_is_released():

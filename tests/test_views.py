@@ -114,13 +114,14 @@ def test_every_type(name, dtype):
         "min_pool",
         "adaptive_max_pool",
         "global_max_pool",
+        "global_min_pool",
         "max_unpool",
     )
     wanted = (
         dtype
         if keeps_type
         else x.sum().dtype
-        if name == "sum_pool"
+        if name in ("sum_pool", "global_sum_pool")
         else np.float32
         if dtype.itemsize < 4
         else np.float64

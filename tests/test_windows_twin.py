@@ -121,7 +121,13 @@ def test_stochastic_choice_rule(case, dtype):
     geometry = _geometry.sliding(*case.geometry.values())
     layout = named(case.layout, x.ndim - 2)
     actual = _windows.forward(
-        _reduction.ARG_STOCHASTIC, to_layout(x, case.layout), geometry, layout, draws=to_layout(draws, case.layout)
+        _reduction.selection(_reduction.STOCHASTIC, True),
+        to_layout(x, case.layout),
+        geometry,
+        layout,
+        None,
+        None,
+        draws=to_layout(draws, case.layout),
     )
     assert_same(from_layout(actual[0], case.layout), y)
     assert_same(from_layout(actual[1], case.layout), indices)

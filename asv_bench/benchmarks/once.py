@@ -6,7 +6,7 @@ from . import operators
 
 if __name__ == "__main__":
     count = 0
-    for suite in (operators.Catalogue, operators.Overhead, operators.Memory):
+    for suite in (operators.Catalogue, operators.ArrayJobs, operators.Overhead, operators.Memory):
         for params in product(*getattr(suite, "params", ())):
             instance = suite()
             instance.setup(*params)

@@ -8,6 +8,7 @@ import numpy as np
 
 import pooling
 
+from .array_jobs import JOBS
 from .catalogue import GROUPS, NETWORKS, TRAINING, TYPES
 from .workload import Problem
 
@@ -38,6 +39,18 @@ class Catalogue:
     def time_calls(self, row, threads):
         for _ in range(self.repeats):
             self.call()
+
+
+class ArrayJobs:
+    params = ([job.name for job in JOBS],)
+    param_names = ("job",)
+
+    def setup(self, name):
+        pooling.set_num_threads(1)
+        self.call, _ = next(job for job in JOBS if job.name == name).build()
+
+    def time_call(self, name):
+        self.call()
 
 
 class Overhead:

@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 import pooling
+from pooling._table import OPERATORS, Family, Gradient
 
 LAYOUTS = ("NCHW", "NHWC", "c01b")
-SELECTING = ("max_pool", "min_pool", "stochastic_pool", "roi_pool")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Workload:
     layouts: tuple = LAYOUTS  # may also hold "F", for Fortran order
     values: str = "normal"  # or "relu", "nan", "holes" or "tokens"
     boxes: int = 0
+
+    @property
+    def row(self):
+        return OPERATORS[self.operator]
 
     @property
     def is_backward(self):
@@ -70,7 +74,7 @@ class Problem:
             lengths = self.rng.integers(length // 2, length + 1, (batch, 1))
             self.options["mask"] = (np.arange(length) < lengths).astype(np.int64)
         self.keywords = {**self.options, "layout": "".join(("NC" + "DHW"[-rank:])[axis] for axis in self.axes)}
-        self.ours = self.bind(workload.operator, workload.direction)
+        self.ours = self.bind(workload.row, workload.direction)
 
     def array(self, shape, kind="normal"):
         x = random_values(self.rng, [shape[axis] for axis in self.axes], self.dtype, kind)
@@ -81,22 +85,22 @@ class Problem:
         scale = self.options.get("spatial_scale") or self.options.get("spatial_scales", [1])[0]
         self.rois = random_boxes(self.rng, self.workload.boxes, images, height / scale, width / scale)
         self.arguments.append(self.rois)
-        if self.workload.operator == "multiscale_roi_align":
+        if self.workload.row.family is Family.PYRAMID_BOXES:
             smaller = [self.array((images, channels, -(-height >> level), -(-width >> level))) for level in (1, 2, 3)]
             self.arguments[0] = [self.x, *smaller]
-        elif self.workload.operator == "deformable_ps_roi_pool":
+        elif "offsets" in self.workload.row.arrays:
             size = self.options["output_size"]
             self.arguments.append(self.rng.standard_normal((len(self.rois), 2, size, size), np.float32))
-        elif self.workload.operator == "crop_and_resize":
+        elif "box_indices" in self.workload.row.arrays:
             corners = self.rois[:, [2, 1, 4, 3]] / np.float32([height, width, height, width])
             self.arguments[1:] = corners, self.rois[:, 0].astype(np.int32)
 
-    def bind(self, operator, direction):
-        arguments, keywords = self.arguments, self.keywords
-        if operator == "max_unpool":
+    def bind(self, row, direction):
+        arguments, keywords, unpools = self.arguments, self.keywords, row.family is Family.INDICES
+        if unpools:
             arguments[:] = pooling.max_pool(self.x, 2, layout=keywords["layout"], return_indices=True)
-        forward = partial(getattr(pooling, operator), *arguments, **keywords)
-        self.inputs = [*arguments[0]] if isinstance(arguments[0], list) else arguments[: 1 + (operator == "max_unpool")]
+        forward = partial(row.function, *arguments, **keywords)
+        self.inputs = [*arguments[0]] if isinstance(arguments[0], list) else arguments[: 1 + unpools]
         if not self.workload.is_backward:
             return partial(forward, return_indices=True) if direction == "indices" else forward
         results = forward()
@@ -104,20 +108,14 @@ class Problem:
             random_values(self.rng, y.shape, y.dtype) for y in (results if isinstance(results, tuple) else [results])
         ]
         self.grad, keywords = grads[0], {key: value for key, value in keywords.items() if key != "rng"}
-        reads_x = direction == "search" or any(
-            name in operator for name in ("lp_", "weighted", "probab", "deform", "crop")
-        )
+        reads_x = direction == "search" or row.gradient is Gradient.READS_X
         self.inputs = grads + self.inputs * reads_x
-        if operator == "max_unpool":
+        if unpools:
             self.inputs.append(arguments[1])
-        elif (
-            direction == "backward"
-            and operator.endswith(SELECTING)
-            and not operator.startswith(("ps_", "deform", "prob"))
-        ):
+        elif direction == "backward" and row.gradient is Gradient.SELECTS:
             keywords["indices"] = forward(return_indices=True)[1]
             self.inputs.append(keywords["indices"])
-        return partial(getattr(pooling, f"{operator}_backward"), *grads, *arguments, **keywords)
+        return partial(row.backward, *grads, *arguments, **keywords)
 
     def as_peers_see(self, array):
         """View an array as (N, C, ...). For windows, c01b is the peers' NHWC on the same memory."""

@@ -32,6 +32,35 @@ def refuse_masked_cells(name: str, value: Any) -> None:
         raise TypeError(f"{name} is a masked array; pass {name}.data, and for x also mask=~np.ma.getmaskarray(x)")
 
 
+def _holds_masked_arrays(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return any(type(item) not in (int, float) and _holds_masked_arrays(item) for item in value)
+    return isinstance(value, np.ma.MaskedArray)
+
+
+def _stack_masked(value: Any) -> Any:
+    return np.ma.stack([*map(_stack_masked, value)]) if isinstance(value, list | tuple) and value else value
+
+
+def as_masked(name: str, value: Any) -> Any:
+    """Return a masked array, or a list that holds some, as one masked array; and anything else as None."""
+    if type(value) is np.ndarray or "numpy.ma" not in sys.modules or not _holds_masked_arrays(value):
+        return None
+    try:
+        return _stack_masked(value)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be made into an array: {error}") from None
+
+
+def split_masked(name: str, value: Any) -> tuple[Array, Array | None]:
+    """Return an array and, if it is a masked array, where it is masked; a mask of no axes hides nothing."""
+    masked = as_masked(name, value)
+    if masked is None:
+        return as_array(name, value), None
+    hidden = np.asarray(np.ma.getmask(masked))
+    return np.asarray(masked.data), hidden
+
+
 def is_lazy(value: Any) -> bool:
     """Tell whether Dask holds the data; xarray's objects have the method either way."""
     return hasattr(value, "__dask_graph__") and value.__dask_graph__() is not None
@@ -118,12 +147,12 @@ class Form(Dense):
         memory = np.zeros([self.shape[axis] for axis in order], self.dtype)
         return memory.transpose(np.argsort(order)) if self.order else memory
 
-    def target(self, out: Any, *inputs: Array | None, may_fail: bool = False) -> Array:
+    def target(self, out: Any, *inputs: Array | None, may_fail: bool = False, strided: bool = False) -> Array:
         """Return the array to write: `out` itself only if no input or error can spoil it."""
-        return out if out is not None and self.accepts(out, *inputs) and not may_fail else self.empty()
+        return out if out is not None and self.accepts(out, *inputs, strided=strided) and not may_fail else self.empty()
 
-    def accepts(self, out: Any, *inputs: Array | None) -> bool:
-        """Check `out`, and tell whether a kernel can write straight into it."""
+    def accepts(self, out: Any, *inputs: Array | None, strided: bool = False) -> bool:
+        """Check `out`, and tell whether a kernel, which may take `strided` views, can write straight into it."""
         if not isinstance(out, np.ndarray) or hasattr(out, "mask"):
             raise TypeError(f"out must be a plain NumPy array, got {type(out).__name__}")
         if out.shape != self.shape:
@@ -132,7 +161,8 @@ class Form(Dense):
             raise TypeError(f"out has dtype {out.dtype}, but must have the result's, {self.dtype}")
         if not out.flags.writeable:
             raise ValueError("out is read-only; pass a writeable array, or none")
-        return self.holds(out) and not any(a is not None and np.may_share_memory(out, a) for a in inputs)
+        fits = self.holds(out) or (strided and out.flags.aligned and out.dtype == self.dtype and 0 not in out.strides)
+        return fits and not any(a is not None and np.may_share_memory(out, a) for a in inputs)
 
 
 def deliver(result: Array, out: Array | None) -> Array:

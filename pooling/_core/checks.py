@@ -45,7 +45,7 @@ def per_axis(name: str, value: Any, rank: int) -> tuple[Any, ...]:
     if len(value) != rank:
         raise ValueError(
             f"{name}={value} has {len(value)} entries, but the layout has {rank} spatial axes; "
-            "give one integer, or one for each spatial axis"
+            "give one value, or one for each spatial axis"
         )
     return value
 
@@ -79,6 +79,13 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
 
 
 _OUR_SPELLINGS = {
+    "axis": "axes=",
+    "block_size": "kernel_size=",
+    "cval": "border=",
+    "min_periods": "min_count=",
+    "mode": "border=",
+    "size": "kernel_size=",
+    "window": "kernel_size=",
     "ceil_mode": "convention='ceil'",
     "data_format": "layout=",
     "exclusive": "count_include_pad=",

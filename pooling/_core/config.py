@@ -7,8 +7,18 @@ from itertools import accumulate
 
 import numpy as np
 
-from pooling import _kernels, _runtime
+from pooling import _kernels
 from pooling._core.checks import integer
+from pooling._runtime import (
+    COMPILER,
+    LIMIT,
+    MOST_THREADS,
+    OPENMP,
+    choose_threads,
+    mark_forked,
+    set_default_caps,
+    thread_count,
+)
 
 VERSION = "0.1.0"
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
@@ -30,7 +40,7 @@ def set_num_threads(n: int | None) -> None:
     1
     >>> pooling.set_num_threads(None)
     """
-    _runtime.choose_threads(0 if n is None else integer("n", n, 1, _runtime.MOST_THREADS))
+    choose_threads(0 if n is None else integer("n", n, 1, MOST_THREADS))
 
 
 def get_num_threads() -> int:
@@ -46,7 +56,7 @@ def get_num_threads() -> int:
     >>> pooling.get_num_threads() >= 1
     True
     """
-    return _runtime.thread_count()
+    return thread_count()
 
 
 @contextmanager
@@ -66,7 +76,7 @@ def thread_limit(n: int) -> Iterator[None]:
     ...     pooling.get_num_threads()
     1
     """
-    with _runtime.LIMIT.set(min(_runtime.LIMIT.get(), integer("n", n, 1, _runtime.MOST_THREADS))):
+    with LIMIT.set(min(LIMIT.get(), integer("n", n, 1, MOST_THREADS))):
         yield
 
 
@@ -80,8 +90,8 @@ def show_config() -> None:
     """
     print(f"version: {VERSION}")
     print(f"numpy: {np.__version__}")
-    print(f"compiler: {_runtime.COMPILER}")
-    print(f"openmp: {_runtime.OPENMP or 'not built in, so every call runs on one thread'}")
+    print(f"compiler: {COMPILER}")
+    print(f"openmp: {OPENMP or 'not built in, so every call runs on one thread'}")
     print(f"instruction set: {_kernels.instruction_set}")
     print(f"threads: {get_num_threads()}")
 
@@ -119,9 +129,9 @@ def _was_forked() -> bool:
     return bool(fields and int(fields[6]) & _FORKED_WITHOUT_EXEC)
 
 
-os.register_at_fork(after_in_child=_runtime.mark_forked)
+os.register_at_fork(after_in_child=mark_forked)
 if _was_forked():
-    _runtime.mark_forked()
+    mark_forked()
 _chosen_by_user = "OMP_NUM_THREADS" in os.environ
 _quota = None if _chosen_by_user else cpu_quota()
-_runtime.set_default_caps(min(_quota or _runtime.MOST_THREADS, _runtime.MOST_THREADS), not _chosen_by_user)
+set_default_caps(min(_quota or MOST_THREADS, MOST_THREADS), not _chosen_by_user)

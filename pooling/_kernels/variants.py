@@ -1,4 +1,4 @@
-"""Which kernels are built, and what each lane type can do. The build and the loader both read this, and nothing else."""
+"""Which kernels are built, and what each lane type can do. The build and the loader both read it here."""
 
 from typing import NamedTuple
 

@@ -1,7 +1,7 @@
 """ROI align (Mask R-CNN), on one map or on a pyramid."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,8 @@ from pooling._core.arrays import Array, ArrayOrShape, as_array, float_type
 from pooling._core.checks import LARGEST_SIZE, Sizes, choice, flag, integer
 from pooling._region.boxes import Rois, box_rows, real_array, require_numbers
 from pooling._region.calls import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale
+
+type Mode = Literal["avg", "max", "onnx_max"]
 
 
 def align_settings(
@@ -36,7 +38,7 @@ def roi_align(
     *,
     aligned: bool = True,
     end_inclusive: bool = False,
-    mode: str = "avg",
+    mode: Mode = "avg",
     layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -85,7 +87,7 @@ def roi_align_backward(
     *,
     aligned: bool = True,
     end_inclusive: bool = False,
-    mode: str = "avg",
+    mode: Mode = "avg",
     layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -154,7 +156,7 @@ def multiscale_roi_align(
     levels: ArrayLike | None = None,
     aligned: bool = True,
     end_inclusive: bool = False,
-    mode: str = "avg",
+    mode: Mode = "avg",
     layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -202,7 +204,7 @@ def multiscale_roi_align_backward(
     levels: ArrayLike | None = None,
     aligned: bool = True,
     end_inclusive: bool = False,
-    mode: str = "avg",
+    mode: Mode = "avg",
     layout: str | None = None,
     out: Sequence[Array] | None = None,
 ) -> list[Array]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pooling import _kernels
+import pooling._kernels as _kernels
 from pooling._core.arrays import (
     FLOAT64,
     INT64,
@@ -85,7 +85,7 @@ class Maps:
         given = [array_or_shape(name, x) for x in features]
         self.shapes, self.scales = [shape for _, shape in given], scales
         if type(layout) is not str:
-            layout = parse_layout(layout, self.shapes[0] if len(self.shapes[0]) == 4 else (1,) * 4).name
+            layout = str(parse_layout(layout, self.shapes[0] if len(self.shapes[0]) == 4 else (1,) * 4).name)
         self.axes = batch, channel, row, column = _axes(layout, len(self.shapes[0]))
         self.images, self.channels = self.shapes[0][batch], self.shapes[0][channel]
         for x, shape in given:
@@ -111,7 +111,7 @@ class Maps:
         model = model if self.model is None else self.model
         if model.flags.c_contiguous or model.ndim != 4:
             return None
-        return memory_order(model.shape, model.strides, model.itemsize, range(self.axes[2], self.axes[3] + 1), True)
+        return memory_order(model.shape, model.strides, self.axes[2:], True)
 
     def pooled_shape(self, settings: Settings, boxes: int) -> Shape:
         """Return the shape of the forward result."""
@@ -127,6 +127,15 @@ class Maps:
     def planar(self, array: Array | None) -> Array | None:
         """View an array in the caller's layout as (N, C, H, W)."""
         return None if array is None else array.transpose(self.axes)
+
+
+def cells_reached(settings: Settings, maps: Maps, dtype: DType, rows: Array) -> Array:
+    """Return the (top, bottom, left, right) of the cells that each box reads from a map; the ends are exclusive."""
+    cells, single = np.empty((len(rows), 4), INT64), float_type(dtype).itemsize < 8
+    height, width = (maps.shapes[0][axis] for axis in maps.axes[2:])
+    engine = _kernels.load("region", "float32" if single else "float64")
+    engine.cells_reached(settings, single, maps.scales[0], height, width, np.ascontiguousarray(rows), cells)
+    return cells
 
 
 def _readable(name: str, x: Array) -> Array:
@@ -211,11 +220,7 @@ def forward(settings: Settings, maps: Maps, boxes: Boxes, out: Any, locates: boo
 def gradient_operand(settings: Settings, maps: Maps, boxes: Boxes, grad: Any) -> tuple[Array, Form]:
     """Return `grad` as a dense array, and its form."""
     grad = as_array("grad", grad)
-    order = (
-        memory_order(grad.shape, grad.strides, grad.itemsize, range(maps.axes[2], maps.axes[3] + 1), True)
-        if grad.ndim == 4
-        else None
-    )
+    order = memory_order(grad.shape, grad.strides, maps.axes[2:], True) if grad.ndim == 4 else None
     form = Form(maps.pooled_shape(settings, len(boxes.rows)), element_type("grad", grad.dtype), order)
     return form.operand("grad", grad, _POOLED_SHAPE), form
 

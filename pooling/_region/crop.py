@@ -1,6 +1,6 @@
 """Crop and resize, as in TensorFlow and MindSpore."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,8 @@ from pooling._core.arrays import Array, ArrayOrShape, as_array, float_type
 from pooling._core.checks import Sizes, choice, real
 from pooling._region.boxes import corners, real_array, require_finite, require_numbers, with_images
 from pooling._region.calls import Boxes, Maps, Settings, backward, forward, pair, slopes
+
+type Method = Literal["bilinear", "nearest", "bilinear_v2"]
 
 
 def _crop_settings(output_size: Any, method: Any, extrapolation_value: Any) -> Settings:
@@ -43,7 +45,7 @@ def crop_and_resize(
     box_indices: ArrayLike,
     output_size: Sizes,
     *,
-    method: str = "bilinear",
+    method: Method = "bilinear",
     extrapolation_value: float = 0.0,
     layout: str = "NHWC",
     out: Array | None = None,
@@ -90,7 +92,7 @@ def crop_and_resize_backward(
     box_indices: ArrayLike,
     output_size: Sizes,
     *,
-    method: str = "bilinear",
+    method: Method = "bilinear",
     extrapolation_value: float = 0.0,
     layout: str = "NHWC",
     out: Array | None = None,

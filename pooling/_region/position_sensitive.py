@@ -1,6 +1,6 @@
 """Position-sensitive pooling (R-FCN), in which each group of bins reads channels of its own."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +10,8 @@ from pooling._core.checks import Sizes, choice, integer
 from pooling._region.align import align_settings
 from pooling._region.boxes import Rois, box_rows, real_array, require_finite
 from pooling._region.calls import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale, slopes
+
+type Convention = Literal["rfcn", "torchvision"]
 
 
 def _pool_settings(output_size: Any, group_size: Any, convention: Any) -> Settings:
@@ -25,7 +27,7 @@ def ps_roi_pool(
     spatial_scale: float = 1.0,
     *,
     group_size: Sizes | None = None,
-    convention: str = "rfcn",
+    convention: Convention = "rfcn",
     layout: str | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -67,7 +69,7 @@ def ps_roi_pool_backward(
     spatial_scale: float = 1.0,
     *,
     group_size: Sizes | None = None,
-    convention: str = "rfcn",
+    convention: Convention = "rfcn",
     layout: str | None = None,
     out: Array | None = None,
 ) -> Array:

@@ -1,19 +1,22 @@
 """Pooling to a given output size."""
 
-from typing import Literal, TypedDict, Unpack, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
 from pooling._core.arrays import Array, ArrayOrShape
+from pooling._core.checks import Sizes, choice
 from pooling._window.geometry import OutputSize, adaptive
-from pooling._window.reduction import AVG, MAX, average, selection
+from pooling._window.reduction import MAX, average, selection
 from pooling._windows import backward, forward
 
 
 class _Options(TypedDict, total=False):
     layout: str | None
+    axes: Sizes | None
     mask: ArrayLike | None
     nodata: float | None
+    min_count: int
     empty: float | None
     out: Array | None
 
@@ -47,9 +50,11 @@ def adaptive_max_pool(
     output_size: OutputSize,
     *,
     layout: str | None = None,
+    axes: Sizes | None = None,
     return_indices: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    min_count: int = 1,
     empty: float | None = None,
     out: Array | None = None,
 ) -> Array | tuple[Array, Array]:
@@ -76,7 +81,9 @@ def adaptive_max_pool(
     >>> pooling.adaptive_max_pool([1, 5, 2, 4, 3], 2, layout="L")
     array([5, 4])
     """
-    return forward(selection(MAX, return_indices), x, adaptive(output_size), layout, mask, nodata, empty, out)
+    return forward(
+        selection(MAX, return_indices), x, adaptive(output_size), layout, axes, out, mask, nodata, min_count, empty
+    )
 
 
 def adaptive_max_pool_backward(
@@ -85,9 +92,11 @@ def adaptive_max_pool_backward(
     output_size: OutputSize,
     *,
     layout: str | None = None,
+    axes: Sizes | None = None,
     indices: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    min_count: int = 1,
     empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -114,18 +123,28 @@ def adaptive_max_pool_backward(
     >>> pooling.adaptive_max_pool_backward([1.0, 1.0], [1.0, 5.0, 2.0], 2, layout="L")
     array([0., 2., 0.])
     """
-    return backward(MAX, grad, x, adaptive(output_size), layout, mask, nodata, out, indices)
+    return backward(
+        MAX, grad, x, adaptive(output_size), layout, axes, out, mask, nodata, min_count, empty, None, indices
+    )
+
+
+def _by_area(bins: Any) -> bool:
+    return choice("bins", bins, ("torch", "area")) == "area"
 
 
 def adaptive_avg_pool(
     x: ArrayLike,
     output_size: OutputSize,
     *,
+    bins: Literal["torch", "area"] = "torch",
     layout: str | None = None,
+    axes: Sizes | None = None,
     dtype: DTypeLike | None = None,
     mask: ArrayLike | None = None,
-    nodata: float | None = None,
-    empty: float | None = None,
+    nodata: complex | None = None,
+    weights: ArrayLike | None = None,
+    min_count: int = 1,
+    empty: complex | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the mean of each of `output_size` bins.
@@ -134,6 +153,9 @@ def adaptive_avg_pool(
     ----------
     x, output_size, layout, mask, nodata, empty, out
         As in :func:`adaptive_max_pool`.
+    bins : {"torch", "area"}
+        With ``"torch"``, each cell that a bin touches counts in full. With ``"area"``, it counts by its overlap with
+        the bin, as in OpenCV's ``INTER_AREA`` and GDAL's ``average``, so that the mean of the plane is kept.
     dtype : dtype, optional
         float32, float64, or an integer `x`'s own type, rounded to nearest with ties to even.
 
@@ -147,7 +169,19 @@ def adaptive_avg_pool(
     >>> pooling.adaptive_avg_pool([0.0, 6.0], 3, layout="L")
     array([0., 3., 6.])
     """
-    return forward(average(None, None, dtype), x, adaptive(output_size), layout, mask, nodata, empty, out)
+    return forward(
+        average(None, None, dtype, _by_area(bins)),
+        x,
+        adaptive(output_size),
+        layout,
+        axes,
+        out,
+        mask,
+        nodata,
+        min_count,
+        empty,
+        weights,
+    )
 
 
 def adaptive_avg_pool_backward(
@@ -155,10 +189,14 @@ def adaptive_avg_pool_backward(
     x: ArrayOrShape,
     output_size: OutputSize,
     *,
+    bins: Literal["torch", "area"] = "torch",
     layout: str | None = None,
+    axes: Sizes | None = None,
     mask: ArrayLike | None = None,
-    nodata: float | None = None,
-    empty: float | None = None,
+    nodata: complex | None = None,
+    weights: ArrayLike | None = None,
+    min_count: int = 1,
+    empty: complex | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`adaptive_avg_pool` with respect to `x`.
@@ -182,4 +220,17 @@ def adaptive_avg_pool_backward(
     >>> pooling.adaptive_avg_pool_backward([2.0, 2.0], (3,), 2, layout="L")
     array([1., 2., 1.])
     """
-    return backward(AVG, grad, x, adaptive(output_size), layout, mask, nodata, out)
+    return backward(
+        average(areas=_by_area(bins)),
+        grad,
+        x,
+        adaptive(output_size),
+        layout,
+        axes,
+        out,
+        mask,
+        nodata,
+        min_count,
+        empty,
+        weights,
+    )

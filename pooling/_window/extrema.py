@@ -6,16 +6,19 @@ from numpy.typing import ArrayLike
 
 from pooling._core.arrays import Array, ArrayOrShape
 from pooling._core.checks import Sizes, refuse_keywords
-from pooling._window.geometry import Padding, sliding
+from pooling._window.geometry import Border, Convention, Padding, sliding
 from pooling._window.reduction import MAX, MIN, selection
 from pooling._windows import backward, forward
 
 
 class _Options(TypedDict, total=False):
-    convention: str
+    convention: Convention
     layout: str | None
+    axes: Sizes | None
+    border: Border
     mask: ArrayLike | None
     nodata: float | None
+    min_count: int
     empty: float | None
     out: Array | None
 
@@ -60,11 +63,14 @@ def max_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     return_indices: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    min_count: int = 1,
     empty: float | None = None,
     out: Array | None = None,
     **refused: Never,
@@ -76,9 +82,11 @@ def max_pool(
     Parameters
     ----------
     x : array_like
-        Bool, integer or float values. It is never changed.
+        Bool, integer or float values; sums and averages take complex ones too. It is never changed. A masked array
+        gives a masked array.
     kernel_size : int or sequence of int
-        The cells in a window: one number, or one for each spatial axis in the array's order.
+        The cells in a window: one number, or one for each spatial axis. With neither `layout` nor `axes`, it may
+        also have one entry for each axis of `x`, at most three of them above 1.
     stride : int or sequence of int, optional
         The step between windows; `kernel_size` by default.
     padding : int, sequence or {"valid", "same", "same_lower"}
@@ -89,15 +97,24 @@ def max_pool(
     convention : {"valid", "full", "caffe", "ceil"}
         How the number of windows is rounded. ``"ceil"`` is PyTorch's and ONNX's ``ceil_mode``.
     layout : str, optional
-        The axes of `x`, such as ``"NCHW"`` (the default), ``"NHWC"``, ``"c01b"``, ``"HW"``, ``"NLC"`` or ``"...HW"``.
+        The axes of `x` by letter: N for the batch, C for channels, and D, H, W or L for the spatial axes, which are
+        pooled. For example ``"NHWC"``, ``"HWC"``, ``"NLC"`` or ``"...HW"``. By default a 1-D or 2-D array is pooled
+        along all its axes, and a 4-D one is ``"NCHW"``.
+    axes : int or sequence of int, optional
+        One to three spatial axes by number, instead of `layout`. Sizes follow their order.
+    border : {"reflect", "mirror", "nearest", "wrap"}, number, or one for each spatial axis, optional
+        What the padding holds: the array's cells again, as in SciPy, or a constant. By default it holds no cells.
     return_indices : bool
         Also return where each window's first maximum lies in its plane (``h * W + w``), or -1 if it is empty.
     mask : array_like, optional
-        True, 1 or any positive integer where a cell is valid. It has the axes of `x`, or all but the channel; length 1 broadcasts.
+        True, 1 or any positive integer where a cell is valid. It has the axes of `x`, all but the channel, or just
+        the spatial ones; length 1 broadcasts.
     nodata : number, optional
         A value to ignore, NaN allowed. A window with no valid cell gives it.
+    min_count : int
+        A window with fewer valid cells than this is empty.
     empty : number, optional
-        The result of a window with no valid cell. It outranks `nodata`.
+        The result of an empty window. It outranks `nodata`.
     out : ndarray, optional
         Receives the result. It may be strided, and may overlap `x`.
 
@@ -117,8 +134,8 @@ def max_pool(
     """
     if refused:
         refuse_keywords("max_pool", refused)
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(selection(MAX, return_indices), x, windows, layout, mask, nodata, empty, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return forward(selection(MAX, return_indices), x, windows, layout, axes, out, mask, nodata, min_count, empty)
 
 
 def max_pool_backward(
@@ -129,11 +146,14 @@ def max_pool_backward(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     indices: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    min_count: int = 1,
     empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -162,8 +182,8 @@ def max_pool_backward(
     >>> pooling.max_pool_backward([1.0], [2.0, 9.0, 9.0], 3, layout="L")
     array([0., 1., 0.])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return backward(MAX, grad, x, windows, layout, mask, nodata, out, indices)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return backward(MAX, grad, x, windows, layout, axes, out, mask, nodata, min_count, empty, None, indices)
 
 
 @overload
@@ -206,11 +226,14 @@ def min_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     return_indices: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    min_count: int = 1,
     empty: float | None = None,
     out: Array | None = None,
 ) -> Array | tuple[Array, Array]:
@@ -235,8 +258,8 @@ def min_pool(
     >>> pooling.min_pool([3, 1, 4, 2], 2, layout="L")
     array([1, 2])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(selection(MIN, return_indices), x, windows, layout, mask, nodata, empty, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return forward(selection(MIN, return_indices), x, windows, layout, axes, out, mask, nodata, min_count, empty)
 
 
 def min_pool_backward(
@@ -247,11 +270,14 @@ def min_pool_backward(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     indices: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    min_count: int = 1,
     empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -278,5 +304,5 @@ def min_pool_backward(
     >>> pooling.min_pool_backward([5.0], (3,), 3, layout="L", indices=[2])
     array([0., 0., 5.])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return backward(MIN, grad, x, windows, layout, mask, nodata, out, indices)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return backward(MIN, grad, x, windows, layout, axes, out, mask, nodata, min_count, empty, None, indices)

@@ -1,25 +1,37 @@
 """Where windows fall. Conventions and paddings end here: kernels see only the numbers in an `Axis`."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, Literal, NamedTuple, SupportsIndex
 
 import numpy as np
 
 from pooling._core.arrays import Array
 from pooling._core.checks import LARGEST_SIZE, Sizes, choice, flag, frozen, integer, per_axis
+from pooling._core.layout import Axes, Layout, parse_layout
+from pooling._core.validity import as_number
 from pooling._operands import are_frozen
 
-type Padding = Sizes | Sequence[SupportsIndex | Sequence[SupportsIndex]] | str
+type Padding = Sizes | Sequence[SupportsIndex | Sequence[SupportsIndex]] | NamedPadding
+type NamedPadding = Literal["valid", "same", "same_lower"]
+type Convention = Literal["valid", "full", "caffe", "ceil"]
+type OneBorder = Literal["reflect", "mirror", "nearest", "wrap"] | complex | None
+type Border = OneBorder | Sequence[OneBorder]
 type OutputSize = SupportsIndex | Sequence[SupportsIndex | None]
 # A function that gives the axes for some lengths, and its other arguments. It is a cache key.
 type Windows = tuple[Any, ...]
 
 CONVENTIONS = ("valid", "full", "caffe", "ceil")
 NAMED_PADDINGS = ("valid", "same", "same_lower")
+BORDERS = ("reflect", "mirror", "nearest", "wrap")
 
 
 class Axis(NamedTuple):
-    """Window i reads `kernel` cells, `dilation` apart, from ``i * stride - before``. Kernel 0 means adaptive bins."""
+    """Window i reads `kernel` cells, `dilation` apart, from ``i * stride - before``. Kernel 0 means adaptive bins.
+
+    A border is no padding here. It makes the axis longer, and position p of that stands for cell ``p + origin`` of
+    the `cells` that the array has.
+    """
 
     length: int
     windows: int
@@ -28,6 +40,39 @@ class Axis(NamedTuple):
     dilation: int = 1
     before: int = 0
     after: int = 0
+    border: Any = None
+    origin: int = 0
+    cells: int = 0
+    is_part: bool = False
+    wanted: tuple[int, int] | None = None  # If this is given, only so many windows from the first are computed.
+
+    @property
+    def stored(self) -> int:
+        """The cells that the array has along this axis."""
+        return self.cells or self.length
+
+    def part(self, windows: range) -> Axis:
+        """Return the axis of some of the windows of a bordered axis."""
+        start = windows.start * self.stride
+        length = min((len(windows) - 1) * self.stride + self.extent, self.length - start)
+        return self._replace(length=length, windows=len(windows), origin=self.origin + start, is_part=True)
+
+    def padded(self) -> Axis:
+        """Return the same windows with empty padding in place of a border."""
+        if self.border is None:
+            return self
+        return Axis(self.cells, *self[1:5], -self.origin, self.length - self.cells + self.origin)
+
+    def repeated_cells(self, positions: range) -> Array:
+        """Return the cell that each position stands for, or -1 for a constant."""
+        cells, length = np.arange(positions.start, positions.stop) + self.origin, self.stored
+        if not isinstance(self.border, str):
+            return np.where((cells >= 0) & (cells < length), cells, -1)
+        if self.border == "nearest" or length == 1:
+            return cells.clip(0, length - 1)
+        period = {"wrap": length, "reflect": 2 * length, "mirror": 2 * length - 2}[self.border]
+        cells %= period
+        return np.where(cells < length, cells, period - cells - (self.border == "reflect"))
 
     @property
     def extent(self) -> int:
@@ -47,7 +92,7 @@ class Axis(NamedTuple):
         return (skipped >= self.kernel) | (starts + skipped * self.dilation >= self.length)
 
 
-def sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: Any) -> Windows:
+def sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: Any, border: Any = None) -> Windows:
     """Describe sliding windows."""
     if not are_frozen(kernel_size, 1 if stride is None else stride, padding, dilation):
         kernel_size = frozen("kernel_size", kernel_size)
@@ -56,11 +101,78 @@ def sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, conventi
         dilation = frozen("dilation", dilation)
     if type(convention) is not str:
         convention = choice("convention", convention, CONVENTIONS)
-    return sliding_axes, kernel_size, stride, padding, dilation, convention
+    if border is None:
+        return sliding_axes, kernel_size, stride, padding, dilation, convention
+    each = isinstance(border, tuple | list) or getattr(border, "ndim", 0) == 1
+    border = tuple(map(_one_border, border)) if each else _one_border(border)
+    return sliding_axes, kernel_size, stride, padding, dilation, convention, border
+
+
+def _one_border(border: Any) -> Any:
+    if border is None or isinstance(border, str):
+        if border == "constant":
+            raise ValueError("border='constant' needs its value; pass that number itself, as in border=0")
+        return None if border is None else choice("border", border, BORDERS)
+    if isinstance(border, complex | np.complexfloating):
+        return complex(border) if border.imag else as_number("border", border.real)
+    return as_number("border", border)
+
+
+def part_of_borders(windows: Windows, part: Callable[[Any], Any]) -> Windows:
+    """Return the same windows with a function of each constant border."""
+    if windows[0] is not sliding_axes or len(windows) < 7:
+        return windows
+
+    def change(border: Any) -> Any:
+        return border if border is None or isinstance(border, str) else _one_border(part(border))
+
+    return *windows[:6], tuple(map(change, windows[6])) if type(windows[6]) is tuple else change(windows[6])
+
+
+class Fixed(tuple[Any, ...]):
+    """Windows whose axes are known already. As `output_size`, it stands for some of a larger array's bins."""
+
+    __slots__ = ()
+
+
+def fixed(axes: Sequence[Axis], counts_padding: bool = False) -> Windows:
+    """Describe windows by their axes."""
+    return fixed_axes, tuple(axes), counts_padding
+
+
+def fixed_axes(_lengths: tuple[int, ...], axes: tuple[Axis, ...], _counts_padding: bool) -> list[Axis]:
+    """Return the axes that were given."""
+    return list(axes)
+
+
+@lru_cache(maxsize=256)
+def arrange(windows: Windows, layout: Any, shape: tuple[int, ...]) -> tuple[Windows, Layout]:
+    """Return windows that have sizes only for the spatial axes, and the layout that they go with."""
+    ndim = len(shape)
+    if layout is not None or ndim < 3 or windows[0] is not sliding_axes:
+        return windows, parse_layout(layout, shape)
+    if type(windows[1]) is not tuple or len(windows[1]) != ndim:
+        return windows, parse_layout(layout, shape)
+    names = ("kernel_size", "stride", "padding", "dilation", "convention", "border")
+    sizes = {
+        name: per_axis(name, value, ndim)
+        for name, value in zip(names, windows[1:], strict=False)
+        if type(value) is tuple
+    }
+    plain: dict[str, list[Any]] = {"kernel_size": [1], "stride": [1], "padding": [0, (0, 0)]}
+    spatial = [
+        axis for axis in range(ndim) if any(sizes[name][axis] not in plain[name] for name in plain if name in sizes)
+    ] or [ndim - 1]
+    if len(spatial) > 3:
+        raise ValueError(f"kernel_size={windows[1]} pools {len(spatial)} axes; at most three entries may be above 1")
+    narrowed = [tuple([value[axis] for axis in spatial]) if type(value) is tuple else value for value in windows]
+    return tuple(narrowed), parse_layout(Axes(spatial), shape)
 
 
 def adaptive(output_size: Any) -> Windows:
     """Describe adaptive bins; None keeps an axis as it is."""
+    if type(output_size) is Fixed:
+        return tuple(output_size)
     if are_frozen(output_size):
         return adaptive_axes, output_size
     if isinstance(output_size, tuple | list) and any(size is None for size in output_size):
@@ -80,11 +192,17 @@ def drops_axes(windows: Windows) -> bool:
 
 def pads_by_number(windows: Windows) -> bool:
     """Tell whether padding counts in an average by default."""
-    return windows[0] is sliding_axes and not isinstance(windows[3], str)
+    return windows[2] if windows[0] is fixed_axes else windows[0] is sliding_axes and not isinstance(windows[3], str)
 
 
 def sliding_axes(
-    lengths: tuple[int, ...], kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: str
+    lengths: tuple[int, ...],
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    convention: str,
+    border: Any = None,
 ) -> list[Axis]:
     """Return the axes of sliding windows."""
     rank = len(lengths)
@@ -101,8 +219,14 @@ def sliding_axes(
     paddings = per_axis("padding", padding, rank)
     caffe_drops = convention == "caffe" and any(pad not in (0, (0, 0)) for pad in paddings)
     axes = []
-    for length, kernel, step, gap, pad in zip(
-        lengths, kernels, strides, per_axis("dilation", dilation, rank), paddings, strict=True
+    for length, kernel, step, gap, pad, edge in zip(
+        lengths,
+        kernels,
+        strides,
+        per_axis("dilation", dilation, rank),
+        paddings,
+        per_axis("border", border, rank),
+        strict=True,
     ):
         extent = (integer("kernel_size", kernel, 1) - 1) * integer("dilation", gap, 1) + 1
         integer("stride", step, 1)
@@ -116,7 +240,10 @@ def sliding_axes(
                 f"kernel_size={kernel_size} with dilation={dilation} spans {extent} cells, more than an axis of length "
                 f"{length} with padding={padding!r} has; use a smaller window or more padding, and check the layout"
             )
-        axes.append(Axis(length, count, kernel, step, gap, before, after))
+        if edge is None or not before + after:
+            axes.append(Axis(length, count, kernel, step, gap, before, after))
+        else:
+            axes.append(Axis(before + length + after, count, kernel, step, gap, 0, 0, edge, -before, length))
     return axes
 
 
@@ -150,10 +277,12 @@ def whole_axes(lengths: tuple[int, ...], _keepdims: bool) -> list[Axis]:
     return [Axis(length, 1, length, length) for length in lengths]
 
 
-def resolve(windows: Windows, shape: tuple[int, ...], spatial: range) -> tuple[list[Axis], tuple[int, ...]]:
-    """Return the spatial axes for an input shape, and the result's shape with all its axes kept."""
-    lengths = shape[spatial.start : spatial.stop]
+def resolve(windows: Windows, shape: Sequence[int], spatial: Sequence[int]) -> tuple[list[Axis], tuple[int, ...]]:
+    """Return the axes in the order of `spatial`, and the result's shape with all its axes kept."""
+    lengths, pooled = tuple([shape[axis] for axis in spatial]), list(shape)
     if 0 in lengths:
         raise ValueError(f"x has shape {shape}, with an empty spatial axis; only N and C may be empty")
     axes: list[Axis] = windows[0](lengths, *windows[1:])
-    return axes, (*shape[: spatial.start], *[axis.windows for axis in axes], *shape[spatial.stop :])
+    for number, axis in zip(spatial, axes, strict=True):
+        pooled[number] = axis.wanted[1] if axis.wanted else axis.windows
+    return axes, tuple(pooled)

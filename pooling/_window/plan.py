@@ -2,106 +2,39 @@
 
 from functools import lru_cache
 from math import prod
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from pooling import _kernels
-from pooling._core.arrays import FLOAT32, FLOAT64, INT64, Array, DType, Form, Shape, element_type, float_type
-from pooling._core.layout import Layout, memory_order, parse_layout
-from pooling._window.geometry import Axis, Windows, drops_axes, pads_by_number, resolve
-from pooling._window.reduction import RESCALED, SELECTING, Reduction, lane_type, result_type
+import pooling._kernels as _kernels
+from pooling._core.arrays import FLOAT32, FLOAT64, INT64, DType, Shape, element_type, float_type
+from pooling._core.layout import Layout, gathered_order, memory_order, span_of
+from pooling._core.validity import Given, Holes, Validity, holes_of
+from pooling._planner import count_cells, count_holders, divisor_of_all, rows_in_turn
+from pooling._window.borders import split_off_borders
+from pooling._window.frame import UNIT, Frame
+from pooling._window.geometry import Axis, Windows, arrange, pads_by_number
+from pooling._window.reduction import (
+    ENOUGH,
+    RESCALED,
+    Reduction,
+    comparing_lane,
+    extreme_value,
+    integer_sum_lane,
+    result_type,
+)
 
 CACHED_PLANS = 512
 LARGEST_STOCHASTIC_WINDOW = 2**20
-MOST_DIVIDED_FIRST = 2**18  # gradients; their copy counts as scratch
+MOST_DIVIDED_FIRST = 2**18  # The copy of so many gradients counts as scratch.
 MOST_FLOAT32_TERMS = 169  # A float32 sum of this many terms of one sign is within 1e-5.
+MOST_ROWS_IN_TURN = 128  # The kernels add no more taps than this in one pass elsewhere, either.
 BITS = np.dtype(np.uint16)
-_UNIT = Axis(1, 1, 1)
-_RULES = {"lp": "sum", "weighted": "moments", "stochastic": "sample"}
-
-
-class Frame:
-    """Windows on an array, seen as the kernels see it: (outer, D, H, W, inner) in memory order."""
-
-    def __init__(self, windows: Windows, layout: Layout, shape: Shape, order: tuple[int, ...] | None) -> None:
-        spatial = layout.spatial
-        axes, pooled_shape = resolve(windows, shape, spatial)
-        self.layout, self.shape, self.order, self.given_axes = layout, shape, order, tuple(axes)
-        self.pooled_shape, self.pooled_order = pooled_shape, order
-        first = spatial.start
-        if order:
-            first = min(map(order.index, spatial))
-            axes = [axes[axis - spatial.start] for axis in order if axis in spatial]
-            shape = tuple([shape[axis] for axis in order])
-        self.outer, self.inner = prod(shape[:first]), prod(shape[first + len(axes) :])
-        self.cells = prod(shape[first : first + len(axes)])
-        self.axes = _simplified(axes, self.cells)
-        if drops_axes(windows):
-            self.pooled_shape = pooled_shape[: spatial.start] + pooled_shape[spatial.stop :]
-            if order:
-                kept = [axis for axis in order if axis not in spatial]
-                self.pooled_order = tuple(sorted(kept).index(axis) for axis in kept)
-
-    def cells_form(self, dtype: DType) -> Form:
-        """Return the form of an array like the input."""
-        return Form(self.shape, dtype, self.order)
-
-    def pooled_form(self, dtype: DType) -> Form:
-        """Return the form of an array like the result."""
-        return Form(self.pooled_shape, dtype, self.pooled_order)
-
-    def fill_empty_windows(self, result: Array, value: Any) -> None:
-        """Give a value to the windows that lie wholly in the padding."""
-        for number, axis in zip(self.layout.spatial, self.given_axes, strict=True):
-            if axis.before or axis.overhang or axis.after:
-                result[(slice(None),) * number + (axis.empty_windows(),)] = value
-
-    def engine(self, lane: str, source: DType, target: DType, *options: Any, **named: Any) -> Any:
-        """Return the compiled schedule, or None if there is nothing to compute."""
-        if not self.outer * self.inner:
-            return None
-        return _kernels.load("window", lane).Engine(
-            self.outer, self.axes, self.inner, source, target, *options, **named
-        )
-
-
-def _simplified(axes: list[Axis], cells: int) -> list[Axis]:
-    """Return three axes for the same windows; one window over everything is a single long axis."""
-    whole = True
-    for number, axis in enumerate(axes):
-        if axis.windows > 1:
-            whole = False
-        elif axis.kernel:
-            whole = whole and axis.kernel == axis.length and axis.dilation == 1 and axis.before == 0
-            # A lone window has no stride, and backward is quickest where windows do not overlap.
-            axes[number] = Axis(axis.length, 1, axis.kernel, axis.extent, *axis[4:])
-    if whole:
-        return [_UNIT, _UNIT, Axis(cells, 1, cells, cells)]
-    return [_UNIT] * (3 - len(axes)) + axes
-
-
-def _most_holders(axes: list[Axis]) -> int:
-    """Bound the windows that hold one cell."""
-    return prod(
-        min(axis.windows, axis.kernel, -(-axis.extent // axis.stride))
-        if axis.kernel
-        else min(axis.windows, axis.windows // axis.length + 2)
-        for axis in axes
-    )
 
 
 def _takes_long(engine: Any, results: int) -> bool:
     """Tell whether a call is so slow that Ctrl-C must stop it, and its results so few that a copy costs nothing."""
     return engine is not None and engine.work > max(1e8, 32 * results)
-
-
-def window_cells(axes: list[Axis]) -> int:
-    """Bound the cells of the data in one window."""
-    cells = 1
-    for length, windows, kernel, *_ in axes:
-        cells *= min(kernel or length // windows + 2, length)
-    return cells
 
 
 def _largest_position(axes: list[Axis]) -> int:
@@ -114,123 +47,129 @@ def _largest_position(axes: list[Axis]) -> int:
     return position
 
 
-def _needs_float64(reduction: Reduction, axes: list[Axis], cells: int) -> bool:
-    if reduction.care == RESCALED:
+def _needs_float64(reduction: Reduction, axes: list[Axis], given: int) -> bool:
+    if reduction.care == RESCALED or reduction.kind.derives_first or given & Given.EXTREME_WEIGHTS:
         return True
-    if reduction.name in SELECTING:
-        long_draw = reduction.name == "stochastic" and cells > 2**10
+    if reduction.kind.selects:
+        long_draw = reduction.kind.draws and count_cells(axes) > 2**10
         return (reduction.locates and _largest_position(axes) >= 2**24) or long_draw
-    # Tall overlapping windows add their rows one by one, and a root magnifies an error by 1 / p.
-    depth, height, _ = axes
-    in_a_row = min(depth.kernel, depth.length) * (depth.windows > 1) + min(height.kernel, height.length) * (
-        height.windows > 1
-    )
-    return (
-        in_a_row > 128 and (depth.kernel > depth.stride or height.kernel > height.stride)
-    ) or not 0.25 <= reduction.p < 2**12
-
-
-def _shared_divisor(reduction: Reduction, axes: list[Axis], counts_padding: bool) -> int:
-    """Return the divisor if it is plain that every window has the same one, or else 0."""
-    if reduction.divisor or not reduction.averages:
-        return reduction.divisor or 1
-    for axis in axes:
-        padding = axis.before + axis.after if counts_padding else 0
-        if (axis.before and not counts_padding) or (
-            axis.windows - 1
-        ) * axis.stride + axis.extent > axis.length + padding:
-            return 0
-    return prod([axis.kernel for axis in axes])
+    if given & Given.MIN_COUNT and count_cells(axes) >= 2**24:
+        return True
+    # A root magnifies an error by 1 / p.
+    return rows_in_turn(axes) > MOST_ROWS_IN_TURN or not 0.25 <= reduction.p < 2**12
 
 
 def _counts_padding(reduction: Reduction, windows: Windows) -> bool:
     return pads_by_number(windows) if reduction.count_include_pad is None else reduction.count_include_pad
 
 
+def _divisor(reduction: Reduction, axes: list[Axis], counts_padding: bool, masked: bool) -> int:
+    """Return the divisor that all windows share, or 0 if they share none."""
+    if reduction.divisor or not reduction.averages:
+        return reduction.divisor or 1
+    if masked:
+        return 0
+    # The overlaps of an area bin add up to the length of its axis.
+    return (
+        prod([axis.kernel or axis.length for axis in axes]) if reduction.areas else divisor_of_all(axes, counts_padding)
+    )
+
+
 def _draw_strides(layout: Layout, shape: Shape, order: tuple[int, ...] | None) -> tuple[int, int] | None:
     """Return the steps of outer and inner in a numbering of planes that has the channel last, if it has such steps."""
-    axes = [axis for axis in order or range(len(shape)) if shape[axis] > 1 or axis in layout.spatial]
-    first = min(map(axes.index, layout.spatial))
-    outer, inner = axes[:first], axes[first + len(layout.spatial) :]
+    outer, *_, inner = span_of(order or range(len(shape)), shape, layout.spatial)
     numbered = sorted(outer + inner, key=lambda axis: (axis == layout.channel, axis))
     if numbered == outer + inner:
         return prod([shape[axis] for axis in inner]), 1
     return (1, prod([shape[axis] for axis in outer])) if numbered == inner + outer else None
 
 
+def _forward_lane(reduction: Reduction, frame: Frame, source: DType, target: DType, divisor: int, given: int) -> str:
+    precise = _needs_float64(reduction, frame.axes, given)
+    if reduction.kind.compares:
+        return comparing_lane(reduction, source, precise, bool(given & Given.MASKED or frame.borders))
+    if reduction.kind.linear and target.kind in "iu":
+        if given & Given.WEIGHTS or reduction.areas:
+            return "float64"
+        if given & Given.MASKED and given & Given.EMPTY and not reduction.averages:
+            return "int64"  # No narrower lane holds every value that `empty` may have.
+        terms = max(count_cells(frame.axes), reduction.divisor)
+        return integer_sum_lane(source, terms, 0 if given & Given.MASKED else divisor)
+    return "float64" if precise or FLOAT64 in (float_type(source), target) else "float32"
+
+
 class ForwardPlan:
-    """How to pool arrays of one shape, memory order and type."""
+    """How to pool arrays of one shape, memory order and type.
 
-    __slots__ = ("engine", "frame", "indices", "lane", "may_fail", "source", "target")
+    If it has `parts`, each is a call of its own that fills some of the result.
+    """
 
-    def __init__(
-        self,
-        reduction: Reduction,
-        windows: Windows,
-        frame: Frame,
-        dtype: DType,
-        masked: bool,
-        fills: bool = False,
-        has_empty: bool = False,
-    ) -> None:
-        name, source = reduction.name, element_type("x", dtype)
-        target = result_type(reduction, source)
+    def __init__(self, reduction: Reduction, windows: Windows, frame: Frame, dtype: DType, given: int) -> None:
+        kind, source = reduction.kind, element_type("x", dtype)
+        target = result_type(reduction, source, bool(given & Given.WEIGHTS))
         self.frame, self.source, self.target = frame, frame.cells_form(source), frame.pooled_form(target)
-        self.indices = self.target.with_type(INT64) if reduction.locates else None
-        cells, counts_padding, draw_strides = window_cells(frame.axes), _counts_padding(reduction, windows), (0, 0)
-        if name == "stochastic":
-            if cells > LARGEST_STOCHASTIC_WINDOW:
+        self.reduction, self.indices = reduction, self.target.with_type(INT64) if reduction.locates else None
+        counts_padding, draw_strides = _counts_padding(reduction, windows), (0, 0)
+        if kind.draws:
+            if (cells := count_cells(frame.axes)) > LARGEST_STOCHASTIC_WINDOW:
                 raise ValueError(f"kernel_size gives windows of {cells} cells; stochastic_pool takes at most 2**20")
             reduction = reduction._replace(locates=True)
             draw_strides = _draw_strides(frame.layout, frame.shape, frame.order) or (frame.inner, 1)
-        divisor = _shared_divisor(reduction, frame.axes, counts_padding) if source.kind in "bu" and not masked else 0
-        self.lane = lane_type(
-            reduction, source, target, cells, _needs_float64(reduction, frame.axes, cells), divisor, masked
-        )
-        if masked and has_empty and name == "sum" and not reduction.averages and target.kind in "iu":
-            self.lane = "int64"  # No narrower lane holds every value that `empty` may have.
-        wide_mean = self.lane == "int64" and reduction.averages
+        masked = bool(given & Given.MASKED) or kind is ENOUGH.kind
+        self.marks_holes = masked or kind.derives_first
+        fills = masked and (reduction.averages or given & (Given.NODATA | Given.EMPTY | Given.MIN_COUNT))
+        divisor = 1 if frame.is_empty else _divisor(reduction, frame.axes, counts_padding, masked)
+        self.lane = "" if frame.is_empty else _forward_lane(reduction, frame, source, target, divisor, given)
         self.engine = frame.engine(
             self.lane,
             source,
             target,
-            _RULES.get(name) or ("arg" + name if reduction.locates else name),
-            name if name in ("lp", "weighted") else "wide_mean" if wide_mean else "plain",
+            "arg" + kind.rule if reduction.locates and kind.compares else kind.rule,
+            "wide_mean" if self.lane == "int64" and reduction.averages else kind.formula,
             False,
             masked,
-            not reduction.locates and (fills or (masked and reduction.averages)),
+            kind.derives_first or bool(fills and not reduction.locates and kind is not ENOUGH.kind),
             reduction.averages,
             counts_padding,
-            reduction.divisor,
+            divisor * reduction.averages,
             reduction.p,
             draw_strides,
             reduction.care,
+            frame.engine_borders(source),
+            reduction.areas,
+            reduction.ddof,
+            reduction.takes_root,
         )
-        self.may_fail = name in ("weighted", "stochastic") or _takes_long(self.engine, self.target.size)
+        self.may_fail = kind.positive or _takes_long(self.engine, self.target.size)
+        self.region, self.parts = None, None
+        if frame.borders and any(axis.wanted for axis in frame.axes):
+            self.region = [axis.wanted or (0, axis.windows) for axis in frame.axes]
+        elif frame.borders and not (reduction.locates or kind.derives_first):
+            self.parts = split_off_borders(frame, counts_padding)
+
+    def holes(self, validity: Validity) -> Holes | None:
+        """Return what stands in the result for windows with too few valid cells, if the kernels do not know."""
+        reduction, dtype = self.reduction, self.target.dtype
+        if reduction.kind is ENOUGH.kind:
+            return holes_of(dtype, False, False, None, 0, validity.min_count)
+        if not self.marks_holes and validity.empty is None and validity.min_count == 1:
+            return None
+        has_nan = reduction.averages or reduction.kind.derives_first
+        fallback = extreme_value(reduction, dtype) if validity.min_count > 1 and not has_nan else None
+        empty = fallback if validity.empty is None and validity.hole is None else validity.empty
+        return holes_of(dtype, has_nan, reduction.averages, validity.hole, empty, validity.min_count)
 
 
 @lru_cache(maxsize=CACHED_PLANS)
 def forward_plan(
-    reduction: Reduction,
-    windows: Windows,
-    layout: str | None,
-    shape: Shape,
-    strides: Shape,
-    dtype: DType,
-    masked: bool,
-    fills: bool,
-    has_empty: bool,
+    reduction: Reduction, windows: Windows, layout: Any, shape: Shape, strides: Shape, dtype: DType, given: int
 ) -> ForwardPlan:
     """Return the plan of a forward call."""
-    roles, draws = parse_layout(layout, shape), reduction.name == "stochastic"
-    order = memory_order(shape, strides, dtype.itemsize, roles.spatial, reduction.locates or draws)
-    if draws and not _draw_strides(roles, shape, order):
-        order = None
-    return ForwardPlan(reduction, windows, Frame(windows, roles, shape, order), dtype, masked, fills, has_empty)
-
-
-def _overlaps(axis: Axis) -> bool:
-    return axis.windows > 1 and (axis.extent > axis.stride or not axis.kernel)
+    windows, roles = arrange(windows, layout, shape)
+    order = memory_order(shape, strides, roles.spatial, reduction.locates or reduction.kind.draws)
+    if reduction.kind.draws and not _draw_strides(roles, shape, order):
+        order = gathered_order(len(shape), roles.spatial)
+    return ForwardPlan(reduction, windows, Frame(windows, roles, shape, order), dtype, given)
 
 
 class BackwardPlan:
@@ -240,101 +179,106 @@ class BackwardPlan:
     `mover` carries half floats as their bits, after `divider` has divided those of an average.
     """
 
-    __slots__ = (
-        "divider",
-        "engine",
-        "forward",
-        "frame",
-        "gradient",
-        "indices",
-        "may_fail",
-        "mover",
-        "redoes_tiles",
-        "target",
-        "totals",
-        "x",
-    )
-
     def __init__(
-        self,
-        reduction: Reduction,
-        windows: Windows,
-        frame: Frame,
-        x_type: DType | None,
-        gradient_type: DType,
-        masked: bool,
+        self, reduction: Reduction, windows: Windows, frame: Frame, x_type: DType | None, grad_type: DType, given: int
     ) -> None:
-        source = element_type("grad", gradient_type)
-        target = float_type(source)
+        source = element_type("grad", grad_type)
+        target = reduction.dtype or float_type(source)
         self.frame, self.gradient, self.target = frame, frame.pooled_form(source), frame.cells_form(target)
         self.x = frame.cells_form(element_type("x", x_type)) if x_type is not None else None
-        self.indices, self.totals = self.gradient.with_type(INT64), False
+        self.indices, self.totals, self.takes_views = self.gradient.with_type(INT64), False, False
         self.forward: ForwardPlan | None = None
-        lane = "float64" if target == FLOAT64 else "float32"
+        self.engine: Any = None
         self.mover = self.divider = None
-        if source == target and source.itemsize == 2 and not (self.x or masked or any(map(_overlaps, frame.axes))):
-            self._plan_moves(reduction, _counts_padding(reduction, windows))
-        if reduction.name in SELECTING:
-            self.engine: Any = None
-            lane = "float64" if _most_holders(frame.axes) > MOST_FLOAT32_TERMS else lane
-            if x_type is not None:
-                self.forward = ForwardPlan(reduction._replace(locates=True), windows, frame, x_type, masked)
-            if self.forward is None or self.forward.lane != lane:
-                self.engine = frame.engine(lane, source, target, "sum")
-            self.may_fail = _takes_long(self.forward and self.forward.engine, self.target.size)
+        self.may_fail, self.redoes_tiles = False, False
+        given &= Given.MASKED | Given.EXTREME_WEIGHTS
+        if frame.is_empty:
             return
-        if _needs_float64(reduction, frame.axes, 0) or (self.x and float_type(self.x.dtype) == FLOAT64):
-            lane = "float64"
-        self.totals = reduction.name == "weighted" or (masked and reduction.averages and not reduction.divisor)
-        if self.totals or reduction.name == "lp":
-            again = reduction._replace(dtype=FLOAT64 if lane == "float64" else FLOAT32)
-            self.forward = ForwardPlan(again, windows, frame, target if x_type is None else x_type, masked)
+        if source == target and source.itemsize == 2 and not (self.x or given or frame.borders):
+            self._plan_moves(reduction, _counts_padding(reduction, windows))
+        if reduction.kind.selects:
+            self._plan_scatter(reduction, windows, given)
+        else:
+            self._plan_sums(reduction, windows, given)
+
+    def _plan_scatter(self, reduction: Reduction, windows: Windows, given: int) -> None:
+        frame, source, target = self.frame, self.gradient.dtype, self.target.dtype
+        # A border repeats a cell, so that the windows around each of its copies hold it too.
+        copies = prod([1 - (axis.stored - axis.length) // axis.extent for axis in frame.borders or ()])
+        is_crowded = count_holders(frame.axes) * copies > MOST_FLOAT32_TERMS
+        lane = "float64" if target == FLOAT64 or is_crowded else "float32"
+        if self.x:
+            # A search needs to know which cells are invalid, but fills no holes.
+            self.forward = ForwardPlan(reduction._replace(locates=True), windows, frame, self.x.dtype, given)
+        if self.forward is None or self.forward.lane != lane or frame.borders:
+            self.engine = frame.engine(lane, source, target, "sum", axes=[axis.padded() for axis in frame.axes])
+        self.may_fail = _takes_long(self.forward and self.forward.engine, self.target.size)
+
+    def _plan_sums(self, reduction: Reduction, windows: Windows, given: int) -> None:
+        frame, kind, source, target = self.frame, reduction.kind, self.gradient.dtype, self.target.dtype
+        x_type, masked = self.x.dtype if self.x else target, bool(given & Given.MASKED)
+        is_wide = FLOAT64 in (target, float_type(x_type)) or _needs_float64(reduction, frame.axes, given)
+        counts_padding = _counts_padding(reduction, windows)
+        self.totals = kind.positive or (masked and reduction.averages and not reduction.divisor)
+        if self.totals or not (kind.linear or kind.derives_first):
+            again = reduction._replace(dtype=FLOAT64 if is_wide else FLOAT32)
+            self.forward = ForwardPlan(again, windows, frame, x_type, given & ~Given.NODATA | Given.MASK * masked)
         self.engine = frame.engine(
-            lane,
+            "float64" if is_wide else "float32",
             source,
             target,
             "sum",
-            "plain" if reduction.name == "sum" else reduction.name,
+            kind.formula,
             backward=True,
             masked=masked,
             averages=reduction.averages,
-            counts_padding=_counts_padding(reduction, windows),
-            divisor=reduction.divisor,
+            counts_padding=counts_padding,
+            divisor=_divisor(reduction, frame.axes, counts_padding, masked) * reduction.averages,
             p=reduction.p,
             care=reduction.care,
+            # If no cell is read, neither is a constant.
+            borders=frame.engine_borders(x_type if self.x else FLOAT64),
+            areas=reduction.areas,
         )
-        self.may_fail = reduction.name == "weighted" or _takes_long(self.engine, self.target.size)
+        self.may_fail = kind.positive or _takes_long(self.engine, self.target.size)
+        self.takes_views = not (self.mover or frame.borders)
         # The forward results are kept whole only where they are few.
         self.redoes_tiles = self.gradient.size > 2**14 and self.engine.can_redo_forward
 
     def _plan_moves(self, reduction: Reduction, counts_padding: bool) -> None:
         half, size = self.gradient.dtype, self.gradient.size
-        divisor = _shared_divisor(reduction, self.frame.axes, counts_padding)
-        if divisor > 1 and 0 < size <= MOST_DIVIDED_FIRST:
+        if count_holders(self.frame.axes) > 1 or reduction.areas:
+            return
+        divisor = _divisor(reduction, self.frame.axes, counts_padding, False)
+        if divisor > 1 and size <= MOST_DIVIDED_FIRST:
             self.divider = _kernels.load("window", "float32").Engine(
-                1, [_UNIT] * 3, size, half, half, "sum", divisor=divisor
+                1, [UNIT] * 3, size, half, half, "sum", divisor=divisor
             )
         if divisor == 1 or self.divider:
-            self.mover = self.frame.engine("uint16", BITS, BITS, "sum", backward=reduction.name == "sum")
+            self.mover = self.frame.engine("uint16", BITS, BITS, "sum", backward=reduction.kind.linear)
 
 
 @lru_cache(maxsize=CACHED_PLANS)
 def backward_plan(
     reduction: Reduction,
     windows: Windows,
-    layout: str | None,
+    layout: Any,
     shape: Shape,
-    model_shape: Shape | Literal[False],
+    model_shape: Shape,
     model_strides: Shape,
     model_type: DType,
     reads_x: bool,
-    gradient_type: DType,
-    masked: bool,
+    grad_type: DType,
+    given: int,
 ) -> BackwardPlan:
     """Return the plan of a backward call, in the memory order of a model: x, or `grad` if its shape is given."""
-    roles, model = parse_layout(layout, shape), shape if model_shape is False else model_shape
-    order = None
-    if len(model) == len(shape):
-        order = memory_order(model, model_strides, model_type.itemsize, roles.spatial, reduction.name in SELECTING)
+    windows, roles = arrange(windows, layout, shape)
+    order = gathered_order(len(shape), roles.spatial)
+    if len(model_shape) == len(shape):
+        # The model's strides along spatial axes that it has pooled to one cell say nothing.
+        lengths = tuple(
+            [length if axis not in roles.spatial else model_shape[axis] for axis, length in enumerate(shape)]
+        )
+        order = memory_order(lengths, model_strides, roles.spatial, reduction.kind.selects)
     frame = Frame(windows, roles, shape, order)
-    return BackwardPlan(reduction, windows, frame, model_type if reads_x else None, gradient_type, masked)
+    return BackwardPlan(reduction, windows, frame, model_type if reads_x else None, grad_type, given)

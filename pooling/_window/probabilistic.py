@@ -5,22 +5,21 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pooling import _kernels
+import pooling._kernels as _kernels
 from pooling._core.arrays import FLOAT32, FLOAT64, Array, Form, as_array, deliver, element_type, float_type
 from pooling._core.checks import Sizes
-from pooling._core.layout import memory_order, parse_layout
+from pooling._core.layout import axes_or_layout, memory_order
 from pooling._core.random import Rng, generator
-from pooling._window.geometry import sliding
-from pooling._window.plan import Frame
+from pooling._window.frame import Frame
+from pooling._window.geometry import arrange, sliding
 
 LARGEST_POOL = 2**20
 _POOLED_SHAPE = "the shape of p"
 
 
 def _frame(z: Array, kernel_size: Any, layout: Any) -> Frame:
-    roles = parse_layout(layout, z.shape)
-    order = memory_order(z.shape, z.strides, z.itemsize, roles.spatial, True)
-    frame = Frame(sliding(kernel_size, None, 0, 1, "valid"), roles, z.shape, order)
+    windows, roles = arrange(sliding(kernel_size, None, 0, 1, "valid"), layout, z.shape)
+    frame = Frame(windows, roles, z.shape, memory_order(z.shape, z.strides, roles.spatial, True))
     if any(axis.windows * axis.kernel != axis.length for axis in frame.axes):
         raise ValueError(
             f"kernel_size={kernel_size} does not tile z of shape {z.shape}; it must divide each spatial axis"
@@ -49,6 +48,7 @@ def probabilistic_max_pool(
     top_down: ArrayLike | None = None,
     rng: None = None,
     layout: str | None = None,
+    axes: Sizes | None = None,
 ) -> tuple[Array, Array]: ...
 @overload
 def probabilistic_max_pool(
@@ -58,6 +58,7 @@ def probabilistic_max_pool(
     top_down: ArrayLike | None = None,
     rng: int | np.random.Generator,
     layout: str | None = None,
+    axes: Sizes | None = None,
 ) -> tuple[Array, Array, Array, Array]: ...
 def probabilistic_max_pool(
     z: ArrayLike,
@@ -66,6 +67,7 @@ def probabilistic_max_pool(
     top_down: ArrayLike | None = None,
     rng: Rng = None,
     layout: str | None = None,
+    axes: Sizes | None = None,
 ) -> tuple[Array, ...]:
     """Return the softmax over the cells of each pool and a state in which all are off.
 
@@ -96,7 +98,9 @@ def probabilistic_max_pool(
     >>> pooling.probabilistic_max_pool([0.0, 0.0, 0.0], 3, layout="L")
     (array([0.75]), array([0.25, 0.25, 0.25]))
     """
-    return pool_with_draws(z, kernel_size, top_down, layout, None if rng is None else generator(rng).random)
+    return pool_with_draws(
+        z, kernel_size, top_down, axes_or_layout(axes, layout), None if rng is None else generator(rng).random
+    )
 
 
 def pool_with_draws(z: Any, kernel_size: Any, top_down: Any, layout: Any, draw: Any) -> tuple[Array, ...]:
@@ -126,6 +130,7 @@ def probabilistic_max_pool_backward(
     *,
     top_down: ArrayLike | None = None,
     layout: str | None = None,
+    axes: Sizes | None = None,
     out: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return the gradients of :func:`probabilistic_max_pool` with respect to `z` and `top_down`.
@@ -150,7 +155,7 @@ def probabilistic_max_pool_backward(
     (array([0.25]), array([0.25]))
     """
     z = as_array("z", z)
-    frame = _frame(z, kernel_size, layout)
+    frame = _frame(z, kernel_size, axes_or_layout(axes, layout))
     z = _operand("z", z, frame.cells_form(FLOAT32), "its own shape")
     grad_h = _operand("grad_h", grad_h, frame.cells_form(FLOAT32), "the shape of z")
     pools = frame.pooled_form(float_type(grad_h.dtype))

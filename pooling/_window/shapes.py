@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from pooling._core.arrays import Shape, as_shape
 from pooling._core.checks import Sizes
-from pooling._core.layout import parse_layout
-from pooling._window.geometry import Padding, resolve, sliding
+from pooling._core.layout import axes_or_layout
+from pooling._window.geometry import Convention, Padding, arrange, resolve, sliding
 
 
 def output_shape(
@@ -15,8 +15,9 @@ def output_shape(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
 ) -> Shape:
     """Return the shape that a sliding-window operator gives for an input of `shape`.
 
@@ -38,4 +39,5 @@ def output_shape(
     """
     lengths = as_shape("shape", shape)
     windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return resolve(windows, lengths, parse_layout(layout, lengths).spatial)[1]
+    windows, roles = arrange(windows, axes_or_layout(axes, layout), lengths)
+    return resolve(windows, lengths, roles.spatial)[1]

@@ -7,14 +7,16 @@ from numpy.typing import ArrayLike
 from pooling._core.arrays import Array, ArrayOrShape
 from pooling._core.checks import Sizes
 from pooling._core.random import Rng, draw_seed
-from pooling._window.geometry import Padding, sliding
+from pooling._window.geometry import Border, Convention, Padding, sliding
 from pooling._window.reduction import STOCHASTIC, WEIGHTED, selection
 from pooling._windows import backward, forward
 
 
 class _Options(TypedDict, total=False):
-    convention: str
+    convention: Convention
     layout: str | None
+    axes: Sizes | None
+    border: Border
     rng: Rng
     out: Array | None
 
@@ -26,8 +28,10 @@ def weighted_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     out: Array | None = None,
 ) -> Array:
     """Return ``sum(x ** 2) / sum(x)`` of each sliding window, or 0 where the sum is 0.
@@ -51,8 +55,8 @@ def weighted_pool(
     >>> pooling.weighted_pool([0.0, 0.0, 1.0, 3.0], 2, layout="L")
     array([0. , 2.5])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(WEIGHTED, x, windows, layout, None, None, None, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return forward(WEIGHTED, x, windows, layout, axes, out)
 
 
 def weighted_pool_backward(
@@ -63,8 +67,10 @@ def weighted_pool_backward(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`weighted_pool` with respect to `x`.
@@ -88,8 +94,8 @@ def weighted_pool_backward(
     >>> pooling.weighted_pool_backward([1.0], [1.0, 3.0], 2, layout="L")
     array([-0.125,  0.875])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return backward(WEIGHTED, grad, x, windows, layout, None, None, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return backward(WEIGHTED, grad, x, windows, layout, axes, out)
 
 
 @overload
@@ -132,8 +138,10 @@ def stochastic_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     rng: Rng = None,
     return_indices: bool = False,
     out: Array | None = None,
@@ -163,8 +171,8 @@ def stochastic_pool(
     >>> pooling.stochastic_pool([0.0, 7.0, 0.0, 0.0], 2, layout="L", rng=0, return_indices=True)
     (array([7., 0.]), array([ 1, -1]))
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(selection(STOCHASTIC, return_indices), x, windows, layout, None, None, None, out, draw_seed(rng))
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return forward(selection(STOCHASTIC, return_indices), x, windows, layout, axes, out, seed=draw_seed(rng))
 
 
 def stochastic_pool_backward(
@@ -175,8 +183,10 @@ def stochastic_pool_backward(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     indices: ArrayLike,
     out: Array | None = None,
 ) -> Array:
@@ -207,5 +217,5 @@ def stochastic_pool_backward(
         raise TypeError(
             "indices is None; pass those of stochastic_pool(..., return_indices=True), which say what was drawn"
         )
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return backward(STOCHASTIC, grad, x, windows, layout, None, None, out, indices)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return backward(STOCHASTIC, grad, x, windows, layout, axes, out, indices=indices)

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from pooling._core.arrays import Array, ArrayOrShape
 from pooling._core.checks import Sizes, refuse_keywords
-from pooling._window.geometry import Padding, sliding
+from pooling._window.geometry import Border, Convention, Padding, sliding
 from pooling._window.reduction import SUM, average, norm, total
 from pooling._windows import backward, forward
 
@@ -18,14 +18,18 @@ def avg_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
     dtype: DTypeLike | None = None,
     mask: ArrayLike | None = None,
-    nodata: float | None = None,
-    empty: float | None = None,
+    nodata: complex | None = None,
+    weights: ArrayLike | None = None,
+    min_count: int = 1,
+    empty: complex | None = None,
     out: Array | None = None,
     **refused: Never,
 ) -> Array:
@@ -43,6 +47,8 @@ def avg_pool(
         Overhang from rounding up never counts.
     divisor_override : int, optional
         A positive divisor for every window.
+    weights : array_like, optional
+        A finite weight for each cell that is not negative, shaped like a `mask`. A cell of weight 0 is invalid.
     dtype : dtype, optional
         float32, float64, or an integer `x`'s own type, rounded to nearest with ties to even.
 
@@ -58,8 +64,20 @@ def avg_pool(
     """
     if refused:
         refuse_keywords("avg_pool", refused)
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(average(count_include_pad, divisor_override, dtype), x, windows, layout, mask, nodata, empty, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return forward(
+        average(count_include_pad, divisor_override, dtype),
+        x,
+        windows,
+        layout,
+        axes,
+        out,
+        mask,
+        nodata,
+        min_count,
+        empty,
+        weights,
+    )
 
 
 def avg_pool_backward(
@@ -70,13 +88,17 @@ def avg_pool_backward(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     count_include_pad: bool | None = None,
     divisor_override: int | None = None,
     mask: ArrayLike | None = None,
-    nodata: float | None = None,
-    empty: float | None = None,
+    nodata: complex | None = None,
+    weights: ArrayLike | None = None,
+    min_count: int = 1,
+    empty: complex | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`avg_pool` with respect to `x`.
@@ -102,8 +124,21 @@ def avg_pool_backward(
     >>> pooling.avg_pool_backward([2.0, 6.0], (4,), 2, layout="L")
     array([1., 1., 3., 3.])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return backward(average(count_include_pad, divisor_override), grad, x, windows, layout, mask, nodata, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return backward(
+        average(count_include_pad, divisor_override),
+        grad,
+        x,
+        windows,
+        layout,
+        axes,
+        out,
+        mask,
+        nodata,
+        min_count,
+        empty,
+        weights,
+    )
 
 
 def sum_pool(
@@ -113,12 +148,16 @@ def sum_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     dtype: DTypeLike | None = None,
     mask: ArrayLike | None = None,
-    nodata: float | None = None,
-    empty: float | None = None,
+    nodata: complex | None = None,
+    weights: ArrayLike | None = None,
+    min_count: int = 1,
+    empty: complex | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the sum of each sliding window.
@@ -133,15 +172,15 @@ def sum_pool(
     Returns
     -------
     ndarray
-        Of the type that ``np.sum`` gives.
+        Of the type that ``np.sum`` gives; with `weights`, of an average's.
 
     Examples
     --------
     >>> pooling.sum_pool([1, 2, 3, 4], 2, 1, layout="L")
     array([3, 5, 7])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(total(dtype), x, windows, layout, mask, nodata, empty, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return forward(total(dtype), x, windows, layout, axes, out, mask, nodata, min_count, empty, weights)
 
 
 def sum_pool_backward(
@@ -152,11 +191,15 @@ def sum_pool_backward(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     mask: ArrayLike | None = None,
-    nodata: float | None = None,
-    empty: float | None = None,
+    nodata: complex | None = None,
+    weights: ArrayLike | None = None,
+    min_count: int = 1,
+    empty: complex | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`sum_pool` with respect to `x`.
@@ -180,8 +223,8 @@ def sum_pool_backward(
     >>> pooling.sum_pool_backward([1.0, 1.0], (3,), 2, 1, layout="L")
     array([1., 2., 1.])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return backward(SUM, grad, x, windows, layout, mask, nodata, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return backward(SUM, grad, x, windows, layout, axes, out, mask, nodata, min_count, empty, weights)
 
 
 def lp_pool(
@@ -191,12 +234,15 @@ def lp_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     p: float = 2.0,
     mean: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    min_count: int = 1,
     empty: float | None = None,
     out: Array | None = None,
     **refused: Never,
@@ -226,8 +272,8 @@ def lp_pool(
     """
     if refused:
         refuse_keywords("lp_pool", refused)
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return forward(norm(p, mean), x, windows, layout, mask, nodata, empty, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return forward(norm(p, mean), x, windows, layout, axes, out, mask, nodata, min_count, empty)
 
 
 def lp_pool_backward(
@@ -238,12 +284,15 @@ def lp_pool_backward(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    convention: str = "valid",
+    convention: Convention = "valid",
     layout: str | None = None,
+    axes: Sizes | None = None,
+    border: Border = None,
     p: float = 2.0,
     mean: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
+    min_count: int = 1,
     empty: float | None = None,
     out: Array | None = None,
 ) -> Array:
@@ -270,5 +319,5 @@ def lp_pool_backward(
     >>> pooling.lp_pool_backward([1.0], [-3.0, 4.0], 2, layout="L")
     array([-0.6,  0.8])
     """
-    windows = sliding(kernel_size, stride, padding, dilation, convention)
-    return backward(norm(p, mean), grad, x, windows, layout, mask, nodata, out)
+    windows = sliding(kernel_size, stride, padding, dilation, convention, border)
+    return backward(norm(p, mean), grad, x, windows, layout, axes, out, mask, nodata, min_count, empty)

@@ -20,9 +20,10 @@ from pooling._core.arrays import (
     index_operand,
 )
 from pooling._core.checks import Sizes, frozen, integer, per_axis
-from pooling._core.layout import Layout, memory_order, parse_layout
+from pooling._core.layout import Layout, axes_or_layout, gathered_order, memory_order, parse_layout
+from pooling._window.frame import Frame
 from pooling._window.geometry import adaptive
-from pooling._window.plan import CACHED_PLANS, Frame
+from pooling._window.plan import CACHED_PLANS
 
 # Values are only moved, so any type of the right width can carry them.
 _CARRIERS = {1: "uint8", 2: "uint16", 4: "float32", 8: "float64"}
@@ -34,10 +35,11 @@ def _plan(
 ) -> tuple[Frame, Any]:
     spatial = layout.spatial
     sizes = [integer("output_size", size, 1) for size in per_axis("output_size", output_size, len(spatial))]
-    if 0 in shape[spatial.start : spatial.stop]:
+    lengths = tuple([shape[axis] for axis in spatial])
+    if 0 in lengths:
         raise ValueError(f"y has shape {shape}, with an empty spatial axis; only N and C may be empty")
-    unpooled = (*shape[: spatial.start], *sizes, *shape[spatial.stop :])
-    frame = Frame(adaptive(shape[spatial.start : spatial.stop]), layout, unpooled, order)
+    unpooled = tuple([sizes[spatial.index(axis)] if axis in spatial else size for axis, size in enumerate(shape)])
+    frame = Frame(adaptive(lengths), layout, unpooled, order)
     carrier = np.dtype(_CARRIERS[itemsize])
     frame.cells_form(carrier)  # refuses an absurd size before a schedule is made for it
     return frame, frame.engine(carrier.name, carrier, carrier, "max")
@@ -45,16 +47,21 @@ def _plan(
 
 def _find_plan(shape: Shape, output_size: Any, layout: Any, model: Array, itemsize: int) -> tuple[Frame, Any]:
     roles = parse_layout(layout, shape)
-    order = (
-        memory_order(model.shape, model.strides, model.itemsize, roles.spatial, True)
-        if model.ndim == len(shape)
-        else None
-    )
+    order = gathered_order(len(shape), roles.spatial)
+    if model.ndim == len(shape):
+        lengths = tuple([model.shape[axis] if axis in roles.spatial else size for axis, size in enumerate(shape)])
+        order = memory_order(lengths, model.strides, roles.spatial, True)
     return _plan(shape, frozen("output_size", output_size), roles, order, itemsize)
 
 
 def max_unpool(
-    y: ArrayLike, indices: ArrayLike, output_size: Sizes, *, layout: str | None = None, out: Array | None = None
+    y: ArrayLike,
+    indices: ArrayLike,
+    output_size: Sizes,
+    *,
+    layout: str | None = None,
+    axes: Sizes | None = None,
+    out: Array | None = None,
 ) -> Array:
     """Return zeros with each value of `y` placed at its index.
 
@@ -82,7 +89,7 @@ def max_unpool(
     y = as_array("y", y)
     dtype = element_type("y", y.dtype)
     carrier = _CARRIERS[y.itemsize]
-    frame, engine = _find_plan(y.shape, output_size, layout, y, y.itemsize)
+    frame, engine = _find_plan(y.shape, output_size, axes_or_layout(axes, layout), y, y.itemsize)
     y = frame.pooled_form(dtype).conform(y)
     indices = index_operand(indices, frame.pooled_form(INT64), "the shape of y")
     result = frame.cells_form(dtype).target(out, may_fail=True)
@@ -98,6 +105,7 @@ def max_unpool_backward(
     output_size: Sizes,
     *,
     layout: str | None = None,
+    axes: Sizes | None = None,
     out: Array | None = None,
 ) -> Array:
     """Return the gradient of :func:`max_unpool` with respect to `y`.
@@ -124,7 +132,9 @@ def max_unpool_backward(
     grad = as_array("grad", grad)
     dtype = float_type(element_type("grad", grad.dtype))
     carrier = _CARRIERS[dtype.itemsize]
-    frame, engine = _find_plan(array_or_shape("y", y)[1], output_size, layout, grad, dtype.itemsize)
+    frame, engine = _find_plan(
+        array_or_shape("y", y)[1], output_size, axes_or_layout(axes, layout), grad, dtype.itemsize
+    )
     grad = frame.cells_form(dtype).operand("grad", grad, "the shape of the forward result")
     indices = index_operand(indices, frame.pooled_form(INT64), "the shape of y")
     result = frame.pooled_form(dtype).target(out, may_fail=True)

@@ -1,5 +1,7 @@
 """MindSpore's region operators: configured first, then called."""
 
+from typing import Any
+
 from numpy.typing import ArrayLike
 
 import pooling
@@ -62,7 +64,7 @@ class CropAndResize:
     """
 
     def __init__(self, method: str = "bilinear", extrapolation_value: float = 0.0) -> None:
-        self.method = choice("method", method, ("bilinear", "nearest", "bilinear_v2"))
+        self.method: Any = choice("method", method, ("bilinear", "nearest", "bilinear_v2"))
         self.extrapolation_value = extrapolation_value
 
     def __call__(self, x: ArrayLike, boxes: ArrayLike, box_index: ArrayLike, crop_size: Sizes) -> Array:

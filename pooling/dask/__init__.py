@@ -14,6 +14,7 @@ from pooling.dask._calls import lazy as _lazy  # noqa: E402
 # For each way to merge, what builds the graph and the arguments of the example in the docstring.
 _BUILDERS = {
     Merge.HALO: (_sliding.build, "x, 2"),
+    Merge.BINS: (_sliding.build_bins, "x, 3"),
     Merge.CROP: (_regions.build, "x, [[0, 0, 5, 5]], 3"),
     **dict.fromkeys(_global.MERGES, (_global.build, "x")),
 }

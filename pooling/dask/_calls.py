@@ -1,6 +1,7 @@
 """What the lazy functions share: their signatures, their checks, and their way of running a block."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from copy import deepcopy
 from functools import wraps
 from inspect import signature
@@ -9,7 +10,7 @@ from typing import Any, cast
 import dask.array as da
 import numpy as np
 
-from pooling._core.arrays import Array, as_array, element_type
+from pooling._core.arrays import Array, as_array, as_masked, element_type
 from pooling._core.checks import refuse_keywords
 from pooling._core.config import thread_limit
 from pooling._core.layout import Layout
@@ -17,6 +18,13 @@ from pooling._core.validity import mask_shape
 from pooling._table import Operator
 
 type Options = dict[str, Any]
+PER_CELL = ("mask", "weights")  # These arguments are cut into chunks along with x.
+
+
+def _parameters(operator: Callable[..., Any]) -> str:
+    """Return a function's section of parameters, but for `out`."""
+    found = re.search(r"^Parameters\n.*?\n\n", operator.__doc__ or "", re.MULTILINE | re.DOTALL)
+    return re.sub(r"^out :.*\n( .*\n)+", "", found[0], flags=re.MULTILINE) if found else ""
 
 
 def lazy(row: Operator, build: Callable[[Operator, Any, Options], Any], example: str) -> Callable[..., Any]:
@@ -35,40 +43,54 @@ def lazy(row: Operator, build: Callable[[Operator, Any, Options], Any], example:
             raise TypeError("out cannot be filled lazily; leave it out, and store the result with dask.array.store")
         x = as_lazy("x", options.pop("x"))
         # The caller may change a list before the result is computed. Dask itself copies the arrays that it wraps.
-        return build(row, x, {name: value if name == "mask" else deepcopy(value) for name, value in options.items()})
+        return build(row, x, {name: value if name in PER_CELL else deepcopy(value) for name, value in options.items()})
 
     function.__module__ = "pooling.dask"
     function.__doc__ = f"""Do :func:`pooling.{operator.__name__}` lazily on a Dask array, for any chunking.
 
-    Examples
-    --------
-    >>> x = dask.array.ones((1, 1, 6, 6), chunks=4)
-    >>> pooling.dask.{operator.__name__}({example}).compute().shape
-    (1, 1, {"1, 1" if example == "x" else "3, 3"})
-    """
+{_parameters(operator)}
+Examples
+--------
+>>> x = dask.array.ones((1, 1, 6, 6), chunks=4)
+>>> pooling.dask.{operator.__name__}({example}).compute().shape
+(1, 1, {"1, 1" if example == "x" else "3, 3"})
+"""
     return function
+
+
+def is_masked(array: Any) -> bool:
+    """Tell whether the chunks of a Dask array are masked arrays."""
+    return bool(np.ma.isMaskedArray(array._meta))
 
 
 def as_lazy(name: str, value: Any) -> Any:
     """Return a Dask array of known shape and a supported type."""
-    if np.ma.isMaskedArray(value) or np.ma.isMaskedArray(getattr(value, "_meta", None)):
-        raise TypeError(f"{name} is a masked array; pass its data, and for x also mask=~dask.array.ma.getmaskarray(x)")
-    is_sliceable = hasattr(value, "shape") and hasattr(value, "__getitem__")  # Such data may lie on a disk.
-    array = da.asarray(value if is_sliceable else as_array(name, value))
+    if (masked := as_masked(name, value)) is not None:
+        array = da.from_array(masked)
+    else:
+        is_sliceable = hasattr(value, "shape") and hasattr(value, "__getitem__")  # Such data may lie on a disk.
+        array = da.asarray(value if is_sliceable else as_array(name, value))
     if np.isnan(array.shape).any():
         raise ValueError(f"{name} has unknown chunk sizes; call {name}.compute_chunk_sizes() first")
-    element_type(name, array.dtype)
+    if name != "x" or array.dtype.kind != "c":
+        element_type(name, array.dtype)
     return array.rechunk([tuple(filter(None, sizes)) or (0,) for sizes in array.chunks])
 
 
-def lazy_mask(mask: Any, x: Any, layout: Layout) -> Any:
-    """Return the mask shaped and chunked like x, or None."""
-    if mask is None:
-        return None
-    given = as_lazy("mask", mask)
-    given = given.reshape(mask_shape(given.shape, x.shape, layout))
-    given = given.rechunk([chunks if size > 1 else (size,) for size, chunks in zip(given.shape, x.chunks, strict=True)])
-    return da.broadcast_to(given, x.shape, cast(Any, x.chunks))
+def take_per_cell(options: Options, x: Any, layout: Layout) -> dict[str, Any]:
+    """Take the mask and the weights out of the options, and return those that are given, shaped and chunked like x."""
+    arrays = {}
+    for name in PER_CELL:
+        if (value := options.pop(name, None)) is not None:
+            given = as_lazy(name, value)
+            given = (da.ma.filled(given, 0) if is_masked(given) else given).reshape(
+                mask_shape(given.shape, x.shape, layout, name)
+            )
+            given = given.rechunk(
+                [each if size > 1 else (size,) for size, each in zip(given.shape, x.chunks, strict=True)]
+            )
+            arrays[name] = da.broadcast_to(given, x.shape, cast(Any, x.chunks))
+    return arrays
 
 
 def serially(operator: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
@@ -77,17 +99,19 @@ def serially(operator: Callable[..., Any], *arguments: Any, **options: Any) -> A
         return operator(*arguments, **options)
 
 
-def without_planes(x: Any, layout: Layout) -> Array:
-    """Return an empty batch of x's planes, on which an operator checks its arguments and shows its types for free."""
-    return np.empty((0, *x.shape[layout.spatial.start : layout.spatial.stop]), x.dtype)
+def try_on_nothing(
+    operator: Operator, x: Any, layout: Layout, options: Options, names: Iterable[str]
+) -> tuple[Array, ...]:
+    """Return the results for an empty batch of x, so that the operator checks its arguments and shows its types."""
+    nothing = np.empty((0, *x.shape), x.dtype)
+    per_cell = dict.fromkeys(names, np.empty(nothing.shape, bool))
+    arguments = options | per_cell | {"layout": None, "axes": [axis + 1 for axis in layout.spatial]}
+    results = operator.function(np.ma.MaskedArray(nothing) if is_masked(x) else nothing, **arguments)
+    return tuple([each.reshape((0,) * x.ndim) for each in (results if isinstance(results, tuple) else [results])])
 
 
-def planes_layout(layout: Layout) -> str:
-    """Return the layout of `without_planes`."""
-    return "N" + "DHW"[-len(layout.spatial) :]
-
-
-def in_whole_plane(indices: Array, plane: tuple[int, ...], starts: list[int], whole: tuple[int, ...]) -> Array:
-    """Renumber indices from a block's plane, which begins at `starts`, to the whole one."""
-    cells = [each + start for each, start in zip(np.unravel_index(indices.clip(0), plane), starts, strict=True)]
-    return np.where(indices < 0, -1, np.ravel_multi_index(cells, whole))
+def in_whole_plane(indices: Array, cells: Sequence[Array], whole: Sequence[int]) -> Array:
+    """Renumber indices from a block's plane to the whole one. Along each axis, `cells` are the block's, or -1."""
+    places = np.unravel_index(indices.clip(0), [len(each) for each in cells])
+    found = [each[place] for each, place in zip(cells, places, strict=True)]
+    return np.where(np.min([indices, *found], 0) < 0, -1, np.ravel_multi_index(found, tuple(whole), "clip"))

@@ -1,4 +1,4 @@
-"""Global pooling: each chunk gives a value and a tally for each plane, and one more step joins them."""
+"""Global pooling: each chunk gives a record for each plane, and one more step joins the records."""
 
 from collections.abc import Callable
 from functools import partial
@@ -8,12 +8,15 @@ import dask.array as da
 import numpy as np
 
 import pooling
-from pooling._core.arrays import FLOAT64, Array, DType
-from pooling._core.layout import parse_layout
-from pooling._core.validity import check_mask, holes_of, nodata_operand
+from pooling._core.arrays import FLOAT64, Array, DType, split_masked
+from pooling._core.checks import flag
+from pooling._core.layout import axes_or_layout, parse_layout
+from pooling._core.validity import as_number, check_mask, complex_holes, element_of, holes_of
 from pooling._table import Merge, Operator
 from pooling._window.reduction import empty_integer_mean
-from pooling.dask._calls import Options, in_whole_plane, lazy_mask, planes_layout, serially, without_planes
+from pooling.dask._calls import Options, in_whole_plane, is_masked, serially, take_per_cell, try_on_nothing
+
+type Fields = dict[str, Any]
 
 
 class Call(NamedTuple):
@@ -21,139 +24,213 @@ class Call(NamedTuple):
 
     operator: Operator
     options: Options
-    spatial: tuple[int, ...]
-    masked: bool
+    axes: tuple[int, ...]
+    names: tuple[str, ...]  # These arguments come in chunks along with x.
+    source: DType
+    target: DType
+    masked: bool  # x is a masked array.
 
-    def pool(self, x: Array, *names: str, **options: Any) -> Any:
-        """Run the operator on one thread, with those of the caller's options that are named."""
-        return serially(
-            self.operator.function, x, **{name: self.options[name] for name in ("layout", *names)}, **options
-        )
+    def run(self, function: Callable[..., Any], x: Array, *names: str, **options: Any) -> Any:
+        """Run a global operator on one thread, with those of the caller's options that are named."""
+        return serially(function, x, axes=self.axes, **{name: self.options[name] for name in names}, **options)
 
-
-def _select(call: Call, x: Array, mask: Array | None, block: Any) -> tuple[Array, Array]:
-    """Return the winner and its index in the whole plane."""
-    value, indices = call.pool(x, "nodata", mask=mask, return_indices=True)
-    plane, whole = ([shape[axis] for axis in call.spatial] for shape in (x.shape, block["shape"]))
-    return value, in_whole_plane(
-        indices, tuple(plane), [block["array-location"][axis][0] for axis in call.spatial], tuple(whole)
-    )
+    def total(self, values: Array) -> Array:
+        """Add up the chunks."""
+        return values.sum(self.axes, keepdims=True)
 
 
-def _valid_cells(call: Call, x: Array, mask: Array | None) -> tuple[Array | None, Array]:
-    """Return one mask for both `mask` and `nodata`, and the cells that it leaves in each plane."""
+def _valid_cells(call: Call, x: Array, hidden: Array | None, mask: Array | None, weights: Array | None) -> Array | None:
+    """Return one mask for all that makes a cell invalid."""
+    nodata, masks = call.options["nodata"], [] if weights is None else [weights != 0]
     if mask is not None:
         check_mask(mask)
-    if call.options["nodata"] is not None:
-        hole = nodata_operand(call.options["nodata"], x.dtype)
-        mask = (x == x if hole != hole else x != hole) & (True if mask is None else mask != 0)
-    if mask is None:
-        return None, np.array(np.prod([x.shape[axis] for axis in call.spatial]))
-    return mask, np.count_nonzero(mask, call.spatial, keepdims=True)
+        masks.append(mask != 0)
+    if x.dtype.kind == "c":
+        hidden = complex_holes(x, hidden, nodata, None)[0]
+    elif nodata is not None:
+        hole = element_of("nodata", nodata, x.dtype, "x")
+        masks.append(x == x if hole != hole else x != hole)
+    if hidden is not None:
+        masks.append(np.broadcast_to(~hidden, x.shape))
+    return np.logical_and.reduce(masks) if masks else None
 
 
-def _mean(call: Call, x: Array, mask: Array | None, _block: Any) -> tuple[Array, Array]:
-    mask, count = _valid_cells(call, x, mask)
-    if x.dtype.kind not in "biu":
-        return call.pool(x, mask=mask, dtype=FLOAT64, empty=0), count
-    # Sums of integers are exact, so that a mean is rounded once.
-    plane = [x.shape[axis] for axis in call.spatial]
-    return serially(pooling.sum_pool, x, plane, layout=call.options["layout"], mask=mask, dtype=FLOAT64), count
+def _winner(call: Call, x: Array, block: Any, **gaps: Any) -> Fields:
+    value, indices = call.run(call.operator.function, x, return_indices=True, **gaps)
+    cells = [np.arange(*block["array-location"][axis]) for axis in call.axes]
+    return {"value": value, "index": in_whole_plane(indices, cells, [block["shape"][axis] for axis in call.axes])}
 
 
-def _norm(call: Call, x: Array, mask: Array | None, _block: Any) -> tuple[Array, Array]:
-    mask, count = _valid_cells(call, x, mask)
-    return call.pool(x.astype(FLOAT64), "p", "mean", mask=mask, empty=0), count
+def _wide(x: Array) -> DType:
+    return np.dtype(np.complex128) if x.dtype.kind == "c" else FLOAT64
 
 
-def _join_winners(call: Call, values: Array, indices: Array, _source: DType, dtype: DType, locates: bool) -> Array:
-    best: Array = call.pool(values, "nodata", "empty", mask=indices >= 0)
-    if not locates:
-        return best
-    wins = ((values == best) | (values != values)) & (indices >= 0)
-    first = indices.min(call.spatial, where=wins, initial=2**62, keepdims=True)
-    return np.where(wins.any(call.spatial, keepdims=True), first, -1)
+def _sum(call: Call, x: Array, _block: Any, **gaps: Any) -> Fields:
+    return {"value": call.run(pooling.global_sum_pool, x, dtype=None if call.target.kind in "iu" else _wide(x), **gaps)}
 
 
-def _finish(call: Call, result: Array, counts: Array, dtype: DType, averages: bool) -> Array:
-    result = (np.rint(result) if dtype.kind in "iu" else result).astype(dtype)
-    holes = holes_of(dtype, averages, call.options["nodata"], call.options["empty"]) if call.masked else None
-    is_empty = counts.sum(call.spatial, keepdims=True) == 0
-    if holes is None or holes.values.size:
-        return holes.mend(result, is_empty) if holes else result
-    if is_empty.any():
-        raise empty_integer_mean(dtype)
-    return result
+def _adds_integers(call: Call) -> bool:
+    """Tell whether a mean comes from exact sums, so that it is rounded once."""
+    return call.source.kind in "biu" and "weights" not in call.names
 
 
-@np.errstate(over="ignore", invalid="ignore")
-def _join_means(call: Call, values: Array, counts: Array, source: DType, dtype: DType, _locates: bool) -> Array:
-    count = np.maximum(counts.sum(call.spatial, keepdims=True), 1)
-    if source.kind in "biu":
-        return _finish(call, values.sum(call.spatial, keepdims=True) / count, counts, dtype, True)
-    mean = (values * (counts / count)).sum(call.spatial, keepdims=True)
+def _mean(call: Call, x: Array, _block: Any, **gaps: Any) -> Fields:
+    function = pooling.global_sum_pool if _adds_integers(call) else pooling.global_avg_pool
+    return {"value": call.run(function, x, dtype=_wide(x), empty=0, **gaps)}
+
+
+def _spread(call: Call, x: Array, _block: Any, **gaps: Any) -> Fields:
+    """Return the variance, and the mean as one valid cell and the rest, which keeps it exact for equal cells."""
+    centre = call.run(pooling.global_max_pool, x, mask=gaps["mask"], empty=0).astype(FLOAT64)
+    with np.errstate(invalid="ignore", over="ignore"):
+        offset = call.run(pooling.global_avg_pool, x - centre, empty=0, **gaps)
+    variance = call.run(pooling.global_var_pool, x, dtype=FLOAT64, empty=0, **gaps)
+    return {"value": variance, "centre": centre, "offset": offset}
+
+
+def _norm(call: Call, x: Array, _block: Any, **gaps: Any) -> Fields:
+    return {"value": call.run(call.operator.function, x.astype(FLOAT64), "p", "mean", empty=0, **gaps)}
+
+
+def _shares(call: Call, records: Array) -> Array:
+    total = call.total(records["weight"])
+    return records["weight"] / np.where(total > 0, total, 1)
+
+
+def _join_winners(call: Call, records: Array) -> Array:
+    return call.run(call.operator.function, records["value"], mask=records["count"] > 0)
+
+
+def _join_sums(call: Call, records: Array) -> Array:
+    return call.run(pooling.global_sum_pool, records["value"])
+
+
+def _join_means(call: Call, records: Array) -> Array:
+    if _adds_integers(call):
+        return call.total(records["value"]) / np.maximum(call.total(records["count"]), 1)
+    values, counts = records["value"], records["count"] > 0
+    mean = call.total(values * _shares(call, records))
+    if values.dtype.kind == "c":
+        return mean
     # The shares add up to 1 only roughly, which must not take the mean outside the range of the chunks' means.
-    least = values.min(call.spatial, where=counts > 0, initial=np.inf, keepdims=True)
-    most = values.max(call.spatial, where=counts > 0, initial=-np.inf, keepdims=True)
-    return _finish(call, mean.clip(least, most), counts, dtype, True)
+    least, most = (call.run(each, values, mask=counts) for each in (pooling.global_min_pool, pooling.global_max_pool))
+    return mean.clip(least, most)
 
 
-@np.errstate(over="ignore")
-def _join_norms(call: Call, values: Array, counts: Array, _source: DType, dtype: DType, _locates: bool) -> Array:
+def _join_variances(call: Call, records: Array) -> Array:
+    shares, counts = _shares(call, records), records["count"] > 0
+    centre = call.run(pooling.global_max_pool, records["centre"], mask=counts, empty=0)
+    means = np.where(counts, (records["centre"] - centre) + records["offset"], 0)
+    variance = call.total(np.where(counts, shares * (records["value"] + (means - call.total(shares * means)) ** 2), 0))
+    count, ddof = call.total(records["count"]), call.options["ddof"]
+    return np.where(count > ddof, variance * (count / (count - ddof)), np.nan)
+
+
+def _join_deviations(call: Call, records: Array) -> Array:
+    return np.sqrt(_join_variances(call, records))
+
+
+def _join_norms(call: Call, records: Array) -> Array:
+    values, p = records["value"], call.options["p"]
     if not call.options["mean"]:
-        return _finish(call, call.pool(values, "p"), counts, dtype, False)
-    count, p = np.maximum(counts.sum(call.spatial, keepdims=True), 1), call.options["p"]
-    largest = np.where(np.isfinite(values), values, 0).max(call.spatial, keepdims=True).clip(np.finfo(FLOAT64).tiny)
-    powers = (counts * (values / largest) ** p).sum(call.spatial, keepdims=True)
-    return _finish(call, largest * (powers / count) ** (1 / p), counts, dtype, True)
+        return call.run(call.operator.function, values, "p")
+    largest = np.where(np.isfinite(values), values, 0).max(call.axes, keepdims=True).clip(np.finfo(FLOAT64).tiny)
+    powers = call.total(records["count"] * (values / largest) ** p)
+    return largest * (powers / np.maximum(call.total(records["count"]), 1)) ** (1 / p)
 
 
-#: For each way to merge, what a chunk computes and what joins the chunks.
-MERGES: dict[Merge | None, tuple[Callable[..., tuple[Array, Array]], Callable[..., Array]]] = {
-    Merge.SELECT: (_select, _join_winners),
-    Merge.MEAN: (_mean, _join_means),
-    Merge.NORM: (_norm, _join_norms),
+class Steps(NamedTuple):
+    """What a chunk computes, and what joins the chunks."""
+
+    reduce: Callable[..., Fields]
+    join: Callable[[Call, Array], Array]
+
+
+MERGES: dict[Merge | None, Steps] = {
+    Merge.SELECT: Steps(_winner, _join_winners),
+    Merge.SUM: Steps(_sum, _join_sums),
+    Merge.MEAN: Steps(_mean, _join_means),
+    Merge.VARIANCE: Steps(_spread, _join_variances),
+    Merge.DEVIATION: Steps(_spread, _join_deviations),
+    Merge.NORM: Steps(_norm, _join_norms),
 }
 
 
-def _pool_chunk(call: Call, record: DType, x: Array, mask: Array | None = None, block_info: Any = None) -> Array:
-    value, tally = MERGES[call.operator.merge][0](call, x, mask, block_info[0])
-    records = np.empty(value.shape, record)
-    records["value"], records["tally"] = value, tally
+def _record_type(call: Call) -> DType:
+    is_exact = call.operator.merge is Merge.SELECT or (call.operator.merge is Merge.SUM and call.target.kind in "iu")
+    value = call.target if is_exact else np.complex128 if call.source.kind == "c" else FLOAT64
+    floats = [(name, FLOAT64) for name in ("weight", "centre", "offset")]
+    return np.dtype([("value", value), ("count", np.int64), ("index", np.int64), *floats], align=True)
+
+
+def _pool_chunk(call: Call, chunk: Array, *per_cell: Array, block_info: Any = None) -> Array:
+    (x, hidden), given = split_masked("x", chunk), dict(zip(call.names, per_cell, strict=True))
+    valid = _valid_cells(call, x, hidden, given.get("mask"), given.get("weights"))
+    fields = MERGES[call.operator.merge].reduce(call, x, block_info[0], **given | {"mask": valid})
+    records = np.zeros(fields["value"].shape, _record_type(call))
+    cells = np.prod([x.shape[axis] for axis in call.axes])
+    fields["count"] = fields["weight"] = cells if valid is None else np.count_nonzero(valid, call.axes, keepdims=True)
+    if "weights" in given:
+        fields["weight"] = call.run(pooling.global_sum_pool, given["weights"], mask=valid, dtype=FLOAT64)
+    for name, values in fields.items():
+        records[name] = values
     return records
 
 
-def _join(call: Call, source: DType, dtype: DType, locates: bool, records: Array) -> Array:
-    return MERGES[call.operator.merge][1](call, records["value"], records["tally"], source, dtype, locates)
+def _mark_holes(call: Call, result: Array, is_empty: Array) -> Array:
+    merge, options = call.operator.merge, call.options
+    averages = merge is Merge.MEAN or bool(options.get("mean"))
+    has_nan = averages or merge in (Merge.VARIANCE, Merge.DEVIATION)
+    fill = options["nodata"] if options["empty"] is None else options["empty"]
+    if result.dtype.kind == "c":
+        default = complex(np.nan, np.nan) if has_nan else 0
+        return np.where(is_empty, result.dtype.type(default if fill is None else fill), result)
+    nodata, empty = (None if options[name] is None else as_number(name, options[name]) for name in ("nodata", "empty"))
+    holes = holes_of(call.target, has_nan, averages, nodata, empty, 1)
+    if holes is None:
+        # The operator itself knows what a window of no cells gives.
+        nothing = call.operator.function(np.zeros(1, call.source), mask=[False]).astype(call.target)
+        return np.where(is_empty, nothing[0], result)
+    if holes.refuses and is_empty.any() and not call.masked:
+        raise empty_integer_mean()
+    return result if holes.refuses else holes.mend(result, is_empty)
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def _join(call: Call, locates: bool, records: Array) -> Array:
+    result = MERGES[call.operator.merge].join(call, records)
+    is_empty = call.total(records["count"]) < call.options["min_count"]
+    if locates:
+        values, indices = records["value"], records["index"]
+        wins = ((values == result) | (values != values)) & (indices >= 0)
+        return np.where(is_empty, -1, indices.min(call.axes, where=wins, initial=2**62, keepdims=True))
+    rounds = call.target.kind in "iu" and result.dtype.kind == "f"
+    result = _mark_holes(call, (np.rint(result) if rounds else result).astype(call.target), is_empty)
+    return np.ma.MaskedArray(result, is_empty) if call.masked else result
 
 
 def build(operator: Operator, x: Any, options: Options) -> Any:
     """Return the lazy result, with its indices if they are asked for."""
-    layout = parse_layout(options["layout"], x.shape)
-    spatial, mask = tuple(layout.spatial), lazy_mask(options.pop("mask"), x, layout)
-    example = operator.function(without_planes(x, layout), **options | {"layout": planes_layout(layout)})
-    examples = example if isinstance(example, tuple) else (example,)
+    layout = parse_layout(axes_or_layout(options["axes"], options["layout"]), x.shape)
+    axes, per_cell = tuple(sorted(layout.spatial)), take_per_cell(options, x, layout)
+    examples = try_on_nothing(operator, x, layout, options | {"keepdims": True}, per_cell)
     if operator.merge is Merge.MEAN and examples[0].dtype.kind in "iu" and x.dtype.itemsize == 8:
         raise TypeError(
             f"dtype={examples[0].dtype} needs sums beyond 64 bits, which cannot be joined lazily; use float64"
         )
-    call = Call(operator, options | {"layout": layout.name}, spatial, mask is not None or options["nodata"] is not None)
-    record = np.dtype(
-        [("value", examples[0].dtype if operator.merge is Merge.SELECT else FLOAT64), ("tally", np.int64)]
-    )
+    call = Call(operator, options, axes, (*per_cell,), x.dtype, examples[0].dtype, is_masked(x))
     records = da.map_blocks(
-        partial(_pool_chunk, call, record),
-        *[array for array in (x, mask) if array is not None],
-        chunks=tuple((1,) * len(sizes) if axis in spatial else sizes for axis, sizes in enumerate(x.chunks)),
-        meta=np.empty((0,) * x.ndim, record),
+        partial(_pool_chunk, call),
+        x,
+        *per_cell.values(),
+        chunks=tuple((1,) * len(sizes) if axis in axes else sizes for axis, sizes in enumerate(x.chunks)),
+        meta=np.empty((0,) * x.ndim, _record_type(call)),
         token=operator.name,
-    ).rechunk(dict.fromkeys(spatial, -1))
-    results = []
-    for locates, each in enumerate(examples):
-        result = records.map_blocks(
-            partial(_join, call, x.dtype, each.dtype, bool(locates)),
-            chunks=tuple((1,) if axis in spatial else sizes for axis, sizes in enumerate(records.chunks)),
-            meta=np.empty((0,) * x.ndim, each.dtype),
-        )
-        results.append(result if options["keepdims"] else result.squeeze(spatial))
-    return tuple(results) if isinstance(example, tuple) else results[0]
+    ).rechunk(dict.fromkeys(axes, -1))
+    chunks = tuple((1,) if axis in axes else sizes for axis, sizes in enumerate(records.chunks))
+    results = [
+        records.map_blocks(partial(_join, call, bool(locates)), chunks=chunks, meta=meta)
+        for locates, meta in enumerate(examples)
+    ]
+    results = [result if flag("keepdims", options["keepdims"]) else result.squeeze(axes) for result in results]
+    return tuple(results) if len(results) > 1 else results[0]

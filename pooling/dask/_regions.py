@@ -6,24 +6,12 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
-from pooling._core.arrays import Array, float_type
+from pooling._core.arrays import Array, element_type, float_type
 from pooling._region.align import align_settings
 from pooling._region.boxes import box_rows
-from pooling._region.calls import Boxes, Maps, Settings, forward, scale
+from pooling._region.calls import Boxes, Maps, Settings, cells_reached, forward, scale
 from pooling._table import Operator
-from pooling.dask._calls import Options, serially
-
-
-def _cells_reached(low: Array, high: Array, settings: Settings, spatial_scale: float, length: int) -> Array:
-    """Return the first and last cell that each box can sample along one axis."""
-    start, end = (
-        edge.clip(-1e18, 1e18) * spatial_scale - settings.aligned / 2 for edge in (low, high + settings.end_inclusive)
-    )
-    if not (settings.aligned or settings.end_inclusive):
-        end = np.maximum(end, start + 1)
-    rounding = 1e-6 * (np.abs(start) + np.abs(end))
-    cells = np.floor(np.minimum(start, end) - rounding), np.ceil(np.maximum(start, end) + rounding)
-    return np.stack(cells, 1).clip(0, length - 1).astype(np.int64)
+from pooling.dask._calls import Options, is_masked, serially
 
 
 def _pool_crop(
@@ -37,6 +25,9 @@ def _pool_crop(
 
 def build(_operator: Operator, x: Any, options: Options) -> Any:
     """Return the lazy result."""
+    if is_masked(x):
+        raise TypeError("x is a masked array, but roi_align takes no mask; pass dask.array.ma.filled(x, 0)")
+    element_type("x", x.dtype)
     settings = align_settings(
         *[options[key] for key in ("output_size", "sampling_ratio", "aligned", "end_inclusive", "mode")]
     )
@@ -48,10 +39,9 @@ def build(_operator: Operator, x: Any, options: Options) -> Any:
     if not (len(rows) and x.size):
         return da.zeros(maps.pooled_shape(settings, len(rows)), dtype=dtype)
     rows = np.where(rows[:, :1] < 0, [-1, 0, 0, 0, 0], rows)
-    cells = [
-        _cells_reached(rows[:, i], rows[:, i + 2], settings, spatial_scale, x.shape[axis])
-        for i, axis in ((2, down), (1, across))
-    ]
+    reached = cells_reached(settings, maps, dtype, rows)
+    # A box that reads nothing along an axis gives zeros, but its crop needs some cell.
+    cells = [np.maximum(reached[:, first : first + 2] - [0, 1], 0) for first in (0, 2)]
     touched = [
         np.searchsorted(np.cumsum(x.chunks[axis]), each, "right")
         for each, axis in zip(cells, (down, across), strict=True)

@@ -6,16 +6,15 @@ from libc.string cimport memset
 
 from pooling._runtime cimport is_interrupted, journal, run, threads_for, view
 from region.batches cimport add_batches, choose_blocks
-from region.crowding cimport MOST_TERMS, adds_too_many
+from region.crowding cimport adds_too_many, may_add_too_many
 from region.job cimport BACKWARD, FORWARD, SLOPES, Batch, Job, Level
 from region.pixels cimport Grid
 from region.tables cimport (
     ALIGN, BILINEAR, BILINEAR_V2, DEFORMABLE, LARGEST_CELL, LARGEST_CORNER, LARGEST_SAMPLE, MEAN, NEAREST, POOL,
-    RFCN_POOL, TORCHVISION_PS_POOL, Geometry, Table, Tap, table_capacity,
+    RFCN_POOL, TORCHVISION_PS_POOL, Geometry, Side, Table, Tap, bounded, clear, list_bins, table_capacity,
 )
 from region.tasks cimport Worker, lay_out, run_tasks
 from runtime.arrays cimport intp
-from runtime.sizes cimport ceil_div
 from runtime.tasks cimport connect_interrupts
 from simd.vector cimport IS_FLOAT32, VARIANT, lane_t
 
@@ -26,7 +25,7 @@ cdef bint crowds_a_cell(const Job* job, const Batch* batch) except -1:
     """Tell whether the boxes of one map send more than MOST_TERMS gradients to a cell, were no bin moved by offsets."""
     cdef const Level* level = &job.levels[batch.level]
     cdef intp[2] starts
-    if batch.count * ceil_div(job.bins[0], job.groups[0]) * ceil_div(job.bins[1], job.groups[1]) <= MOST_TERMS:
+    if not may_add_too_many(job, batch):
         return False
     cdef Table table = Table(NULL, &starts[0], 0, 0, table_capacity(&job.geometry, 1, job.longest))
     cdef intp sides = level.height + level.width
@@ -46,6 +45,13 @@ cdef dict KINDS = {
 }
 cdef dict REDUCERS = {"avg": MEAN, "cell": LARGEST_CELL, "max": LARGEST_SAMPLE, "onnx_max": LARGEST_CORNER}
 cdef dict DIRECTIONS = {"forward": FORWARD, "backward": BACKWARD, "slopes": SLOPES}
+
+
+cdef Geometry read_geometry(settings, bint single) except *:
+    return Geometry(
+        KINDS[settings.kind], REDUCERS[settings.reducer], single, settings.aligned, settings.end_inclusive,
+        settings.rounds_down, settings.samples, settings.offset_scale,
+    )
 
 
 cdef Grid read_grid(object array) except *:
@@ -75,6 +81,33 @@ cdef void sort_boxes(Job* job, const int64_t* box_levels, intp images, intp maps
             ends[map + 1] += ends[map]
 
 
+def cells_reached(settings, bint single, double scale, height, width, boxes, cells):
+    """Fill int64 rows of (top, bottom, left, right) with the cells that each box reads, or zeros if it reads none."""
+    cdef Geometry geometry = read_geometry(settings, single)
+    cdef const double* corners = <double*>view(boxes).data
+    cdef int64_t* found = <int64_t*>view(cells).data
+    cdef intp[2] starts
+    cdef intp box, bin, tap, first, end
+    cdef int axis
+    cdef Side side
+    cdef Table table = Table(NULL, &starts[0], 0, 0, table_capacity(&geometry, 1, max(height, width)))
+    memory = bytearray(table.capacity * sizeof(Tap))
+    table.taps = <Tap*><char*>memory
+    for box in range(len(boxes)):
+        for axis in range(2):
+            side = Side(
+                bounded(corners[5 * box + 2 - axis]), bounded(corners[5 * box + 4 - axis]), scale,
+                width if axis else height, settings.bins[axis], False,
+            )
+            first, end = side.length, 0
+            for bin in range(side.bins):
+                clear(&table)
+                list_bins(&table, &geometry, &side, bin, bin + 1, 0)
+                for tap in range(table.count):
+                    first, end = min(first, table.taps[tap].cell), max(end, table.taps[tap].cell + 1)
+            found[4 * box + 2 * axis], found[4 * box + 2 * axis + 1] = min(first, end), end
+
+
 def pool(
     str direction, settings, bint single, list maps, boxes, box_levels, offsets, pooled, indices, new_slopes=None,
     bint interruptible=True, ready=None,
@@ -90,10 +123,7 @@ def pool(
     cdef Level* level
     cdef intp number, images = 0
     memset(&job, 0, sizeof(Job))
-    job.geometry = Geometry(
-        KINDS[settings.kind], REDUCERS[settings.reducer], single, settings.aligned, settings.end_inclusive,
-        settings.rounds_down, settings.samples, settings.offset_scale,
-    )
+    job.geometry = read_geometry(settings, single)
     job.direction, job.empty = DIRECTIONS[direction], <lane_t><double>settings.empty
     job.groups[0], job.groups[1] = settings.groups
     job.box_count, job.class_channels, job.bins[0], job.bins[1] = pooled.shape

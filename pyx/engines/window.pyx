@@ -4,99 +4,65 @@ docs/design.md follows a call from here through the other folders.
 """
 
 from libc.stdint cimport uint64_t
-from libc.string cimport memmove, memset
+from libc.string cimport memcpy, memmove
 
+from engines.operands cimport Layouts, attach_cells, attach_results, read_borders
 from fold.job cimport Job, Worker
-from fold.reducer cimport can_read_valid_pixels, finish_slices, plan_job, pool_slices, pool_tiles, start_worker
-from fold.reduction cimport EVERY_WINDOW, FEW_WINDOWS, LP, PLAIN, RESCALED, WEIGHTED, WIDE_MEAN, Reduction
+from fold.reducer cimport (
+    FINISHES, READS_VALID_PIXELS, STAGES, can_read_valid_pixels, finish_slices, plan_job, pool_slices, pool_tiles,
+    start_worker,
+)
+from fold.reduction cimport (
+    COUNT, EVERY_WINDOW, FEW_WINDOWS, LP, PLAIN, RESCALED, VARIANCE, WEIGHTED, WIDE_MEAN, Reduction,
+)
 from fold.rules cimport ARGMAX, ARGMIN, MAX, MIN, MOMENTS, SAMPLE, SUM, has_second
 from fold.segments cimport table_bytes, tabulate_segments
-from plan.axis cimport CHANNEL, DEPTH, DIMS, OUTER, SLIDING, transposed
+from plan.axis cimport CHANNEL, DEPTH, DIMS, OUTER, SLIDING, Axis, transposed
+from plan.boxes cimport all_targets, count_tiles, offset_in, volume
 from plan.geometry cimport dense_strides, read_axes, shared_divisor
 from plan.runs cimport MOST_PHASES
-from plan.schedule cimport COLUMNS, DOUBLING, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, VALID_PIXELS, Plan
+from plan.schedule cimport AREAS, COLUMNS, DOUBLING, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, VALID_PIXELS, Plan
 from pooling._runtime cimport is_interrupted, journal, run, threads_for, type_of, view
-from runtime.arrays cimport BAD_INDEX, INT64, OK, UINT64, UNRESOLVED, Array, intp
+from runtime.arrays cimport BAD_INDEX, OK, UINT64, UNRESOLVED, Strides, Type, intp
 from runtime.tasks cimport connect_interrupts
 from scatter.bands cimport cut_into_bands, scatter_bands, scatter_scratch, scatter_work
 from scatter.gather cimport gather_planes
 from scatter.values cimport Scatter
-from simd.convert cimport read_one
 from simd.vector cimport LANE_IS_FLOAT, VARIANT, lane_t
-from tile.cells cimport Cells, Mask
-from tile.results cimport Holes
+from tile.borders cimport Border
+from tile.cells cimport Cells, has_weights
+from tile.results cimport Results
+from tile.views cimport View, scratch_view
 
 connect_interrupts(is_interrupted)
 cdef dict RULES = {
     "max": MAX, "min": MIN, "sum": SUM, "argmax": ARGMAX, "argmin": ARGMIN, "moments": MOMENTS, "sample": SAMPLE,
 }
-cdef dict FORMULAS = {"plain": PLAIN, "lp": LP, "weighted": WEIGHTED, "wide_mean": WIDE_MEAN}
+cdef dict FORMULAS = {
+    "plain": PLAIN, "lp": LP, "weighted": WEIGHTED, "variance": VARIANCE, "count": COUNT, "wide_mean": WIDE_MEAN,
+}
 cdef dict CARES = {"few windows": FEW_WINDOWS, "rescaled": RESCALED, "every window": EVERY_WINDOW}
 cdef dict WAYS = {
     TAPS: "taps", MARGINS: "margins", STUFFING: "stuffing", DOUBLING: "doubling", SEGMENTS: "segments",
-    COLUMNS: "columns", GROUPS: "groups", VALID_PIXELS: "valid pixels",
+    COLUMNS: "columns", GROUPS: "groups", AREAS: "areas", VALID_PIXELS: "valid pixels",
 }
 
 
-cdef Holes read_holes(given) except *:
-    """Read a `pooling._core.validity.Holes`."""
-    cdef Holes holes
-    cdef Array values = view(given.values)
-    memset(&holes, 0, sizeof(Holes))
-    holes.filled, holes.refused, holes.avoided = values.size > 0, values.size == 0, values.size > 1
-    if holes.filled:
-        holes.value = read_one(&values, 0)
-    if holes.avoided:
-        holes.below, holes.nodata, holes.above = read_one(&values, 1), read_one(&values, 2), read_one(&values, 3)
-        if LANE_IS_FLOAT:
-            holes.low, holes.high = <lane_t><double>given.low, <lane_t><double>given.high
-    return holes
-
-
-cdef int read_mask_layout(Mask* mask, object array, uint64_t bits) except -1:
-    cdef Array elements = view(array)
-    cdef intp size, stride
-    mask.data, mask.itemsize, mask.bits, mask.dims = elements.data, elements.itemsize, bits, 1
-    mask.size[0], mask.stride[0] = 1, 0
-    for size, stride in zip(reversed(array.shape), reversed(array.strides)):
-        if mask.size[mask.dims - 1] == 1:
-            mask.size[mask.dims - 1], mask.stride[mask.dims - 1] = size, stride
-        elif size == 1 or stride == mask.size[mask.dims - 1] * mask.stride[mask.dims - 1]:
-            mask.size[mask.dims - 1] *= size
-        else:
-            mask.size[mask.dims], mask.stride[mask.dims] = size, stride
-            mask.dims += 1
-    return 0
-
-
-cdef bint drop_channels(Mask* mask, intp channels) noexcept:
+cdef bint drop_channels(Strides* mask, intp channels) noexcept:
     """Make a mask that all channels share count pixels, and tell whether it is one."""
-    if mask.stride[0] or mask.size[0] != channels or mask.dims == 1:
+    if mask.step[0] or mask.size[0] != channels or mask.dims == 1:
         return False
     mask.dims -= 1
     memmove(mask.size, &mask.size[1], mask.dims * sizeof(intp))
-    memmove(mask.stride, &mask.stride[1], mask.dims * sizeof(intp))
+    memmove(mask.step, &mask.step[1], mask.dims * sizeof(intp))
     return True
-
-
-cdef int attach(Cells* cells, Mask* layout, array, mask, nodata) except -1:
-    """Point `cells` at an array, and at what makes some of its cells invalid."""
-    cdef Array scalar = view(nodata)
-    cells.array = view(array)
-    if mask is not None:
-        read_mask_layout(layout, mask[0], mask[1])
-        cells.mask = layout
-    if nodata is not None and LANE_IS_FLOAT and (scalar.type == INT64 or scalar.type == UINT64):
-        cells.exact_nodata = <const uint64_t*>scalar.data
-    elif nodata is not None:
-        cells.has_nodata, cells.nodata = True, read_one(&scalar, 0)
-    return 0
 
 
 cdef int note_fold(log, const Plan* plan) except -1:
     passes = [
         "".join(["DHW"[dim - DEPTH] for dim in range(DEPTH, CHANNEL) if plan.passes.dims[number] >> dim & 1])
         + " by scans" * (plan.passes.dims[number] & plan.passes.scanned_dims != 0)
+        + " without invalid cells" * (number == 0 and plan.needs.hidden_dim != 0)
         for number in range(plan.passes.count)
     ]
     tile = tuple([plan.tiling.tile[dim] for dim in range(DIMS)])
@@ -118,95 +84,155 @@ cdef int run_scatter(Scatter* scatter, bint interruptible) except -1:
     return run(scatter_bands, scatter, tasks, work, scatter_scratch(scatter), interruptible)
 
 
-cdef class Engine:
-    """An immutable plan for one operator on one shape and pair of types.
+cdef int narrow_to(Job* job, region) except -1:
+    """Make a job fill an array that holds only part of its targets."""
+    cdef Results* target = &job.target
+    cdef double whole = volume(&job.region)
+    cdef int dim
+    for dim in range(DEPTH, CHANNEL):
+        job.region.start[dim], job.region.size[dim] = region[dim - DEPTH]
+    cdef View dense = scratch_view(NULL, &job.region, 0, 1, 0)
+    memcpy(target.stride, dense.stride, sizeof(dense.stride))
+    memcpy(target.row_stride, dense.stride, sizeof(dense.stride))
+    target.values.data -= offset_in(dense.stride, job.region.start) * target.values.itemsize
+    target.indices.data -= offset_in(dense.stride, job.region.start) * target.indices.itemsize
+    target.rows = target.values
+    job.plan.work *= volume(&job.region) / whole
+    return 0
 
-    It trusts its caller: arrays are non-empty, dense, aligned and of the shapes and types it was made for.
+
+cdef class Planned:
+    """A job with its plan, and the memory that its segments point into."""
+
+    cdef Job job
+    cdef bytearray table
+
+
+cdef class Engine:
+    """The immutable plans for one operator on one shape and pair of types.
+
+    It trusts its caller: arrays are non-empty, aligned and of the shapes and types it was made for.
     `axes` holds (sources, targets, kernel, stride, dilation, before, after) for D, H and W; kernel 0 adapts.
     """
 
-    cdef Job job
-    cdef Plan skipping          # If its way is VALID_PIXELS, this plan serves masks that all channels share.
-    cdef bytearray table        # This holds the segments.
+    cdef Job job                # This has no plan yet.
+    cdef Border[DIMS] borders
+    cdef Type source, target
+    cdef Planned usual
+    cdef dict others            # These are made when a call first has such demands.
+    cdef bint can_skip
 
     def __init__(
         self, intp outer, axes, intp channels, source, target, str rule, str formula="plain", bint backward=False,
         bint masked=False, bint counts=False, bint averages=False, bint counts_padding=False, double divisor=0,
-        double p=1, draw_strides=(0, 0), str care="few windows",
+        double p=1, draw_strides=(0, 0), str care="few windows", borders=None, bint areas=False, double ddof=0,
+        bint takes_root=False,
     ):
         cdef Job* job = &self.job
         cdef Reduction* reduction = &job.reduction
-        cdef Job other
+        cdef Axis[DIMS] stored
         cdef int dim
         read_axes(job.windows, outer, axes, channels)
         for dim in range(DIMS):
+            stored[dim] = job.windows[dim]
             job.plan.axes[dim] = transposed(&job.windows[dim]) if backward else job.windows[dim]
+        if borders is not None:
+            read_borders(self.borders, borders, stored)
+            job.x.borders = self.borders
+        dense_strides(stored, job.x.stride, job.pooled.stride)
         dense_strides(job.plan.axes, job.source.stride, job.target.stride)
-        dense_strides(job.windows, job.x.stride, job.pooled.stride)
+        if not backward:
+            job.source = job.x
+        job.region = all_targets(job.plan.axes)
         reduction.rule, reduction.formula, reduction.care = RULES[rule], FORMULAS[formula], CARES[care]
         reduction.backward, reduction.masked, reduction.counts, reduction.p = backward, masked, counts, p
-        reduction.averages, reduction.counts_padding = averages, counts_padding
-        reduction.planes = 1 + counts + (has_second(reduction.rule) or reduction.formula in (WEIGHTED, WIDE_MEAN))
+        reduction.averages, reduction.counts_padding, reduction.areas = averages, counts_padding, areas
+        reduction.ddof, reduction.takes_root = ddof, takes_root
+        reduction.planes = 1 + counts + (
+            has_second(reduction.rule) or reduction.formula in (WEIGHTED, VARIANCE, WIDE_MEAN)
+        )
         reduction.flips_sign_bit = not LANE_IS_FLOAT and type_of(source) == UINT64 and reduction.rule != SUM
         reduction.divisor = divisor or (shared_divisor(job.windows, counts_padding) if averages and not masked else 0)
         job.draws.channels, job.draws.cells = channels, job.pooled.stride[OUTER] // channels
         job.draws.strides[0], job.draws.strides[1] = draw_strides
-        other = job[0]
-        plan_job(job, type_of(source), type_of(target), False)
-        if can_read_valid_pixels(job, type_of(source)):
-            plan_job(&other, type_of(source), type_of(target), True)
-            self.skipping = other.plan
-        if job.plan.passes.way == SEGMENTS:
-            self.table = bytearray(table_bytes(&job.plan))
-            tabulate_segments(&job.plan, &job.segments, self.table)
+        self.source, self.target, self.others = type_of(source), type_of(target), {}
+        self.usual = self.plan_for(STAGES if job.source.borders != NULL else 0)
+        self.can_skip = can_read_valid_pixels(&self.usual.job, self.source)
+
+    cdef Planned plan_for(self, int demands):
+        cdef Planned planned = Planned.__new__(Planned)
+        planned.job = self.job
+        plan_job(&planned.job, self.source, self.target, demands)
+        if planned.job.plan.passes.way == SEGMENTS:
+            planned.table = bytearray(table_bytes(&planned.job.plan))
+            tabulate_segments(&planned.job.plan, &planned.job.segments, planned.table)
+        return planned
+
+    cdef int fit_plan(self, Job* job, Strides* mask) except -1:
+        """Give a copy of the usual job another plan if its operands need one."""
+        cdef const Cells* cells = &job.source
+        cdef bint is_readable = cells.rows.data != NULL and not has_weights(cells)
+        cdef bint has_mask = cells.mask.array.data != NULL, has_nodata = cells.has_nodata or cells.exact_nodata != NULL
+        cdef int demands = 0
+        if self.can_skip and mask != NULL and is_readable and has_mask and not has_nodata and drop_channels(
+            mask, job.plan.axes[CHANNEL].sources
+        ):
+            demands = READS_VALID_PIXELS
+        elif not job.plan.passes.stages and (not is_readable or (job.plan.needs.hidden_dim and has_mask == has_nodata)):
+            demands = STAGES
+        if job.target.rows.data == NULL and (demands or not job.plan.passes.finishes):
+            demands |= FINISHES | STAGES * (job.plan.passes.stages and demands != READS_VALID_PIXELS)
+        if demands:
+            planned = self.others.get(demands) or self.others.setdefault(demands, self.plan_for(demands))
+            job.plan, job.segments = (<Planned>planned).job.plan, (<Planned>planned).job.segments
+        return 0
 
     @property
     def work(self):
         """The vector operations that a call takes, roughly."""
-        return self.job.plan.work
+        return self.usual.job.plan.work
 
     @property
     def can_redo_forward(self):
         """Whether each tile of a backward pass holds enough whole windows to pool them again by itself."""
-        return self.job.plan.tiling.levels == 1 and all([
+        return self.usual.job.plan.tiling.levels == 1 and all([
             self.job.windows[dim].kind == SLIDING and self.job.windows[dim].stride <= MOST_PHASES for dim in range(DIMS)
         ])
 
     def pool(
-        self, source, target, indices=None, mask=None, nodata=None, totals=None, x=None, pooled=None,
-        uint64_t seed=0, draws=None, Engine forward=None, holes=None, bint interruptible=True, double unit=1,
+        self, source, target, indices=None, validity=None, holes=None, bint interruptible=True, double unit=1,
+        uint64_t seed=0, draws=None, totals=None, means=None, region=None, x=None, pooled=None, Engine forward=None,
         bint restores_unit=True,
     ):
-        """Fill `target` and return a status. `mask` is (array shaped like x in memory order, its value bits)."""
-        cdef Job forward_job, job = self.job
-        cdef Mask layout
+        """Fill `target` and return a status. With a `region` of (start, size) for D, H and W, it holds just that."""
+        cdef Job forward_job, job = self.usual.job
+        cdef Layouts layouts
         cdef Worker measured
         cdef intp scratch = 0
-        job.target.values, job.target.indices = view(target), view(indices)
-        job.draws.seed, job.draws.recorded = seed, view(draws)
+        attach_cells(&job.source, &layouts.source, &layouts, source, None if job.reduction.backward else validity)
+        attach_results(&job.target, &layouts.target, target, holes)
+        job.target.indices, job.draws.seed, job.draws.recorded = view(indices), seed, view(draws)
         job.reduction.unit, job.reduction.restores_unit = unit, restores_unit
         if job.reduction.backward:
-            attach(&job.x, &layout, x, mask, nodata)
-            job.source.array, job.pooled.values, job.pooled.totals = view(source), view(pooled), view(totals)
+            attach_cells(&job.x, &layouts.x, &layouts, x, validity)
+            job.pooled.values, job.pooled.totals = view(pooled), view(totals)
         else:
-            attach(&job.source, &layout, source, mask, nodata)
-            job.target.totals = view(totals)
-        if holes is not None:
-            job.target.holes = read_holes(holes)
+            job.target.totals, job.target.means = view(totals), view(means)
+        if region is not None:
+            narrow_to(&job, region)
+        self.fit_plan(&job, &layouts.mask)
         if forward is not None:
-            forward_job, job.forward = forward.job, &forward_job
+            forward_job, job.forward = forward.usual.job, &forward_job
             forward_job.source, forward_job.reduction.unit = job.x, unit
+            forward_job.target.rows.data = NULL
+            forward.fit_plan(&forward_job, NULL)
             scratch = start_worker(&measured, &forward_job, NULL)
             job.plan.work += forward_job.plan.work
-        if self.skipping.passes.way == VALID_PIXELS and source is not None and nodata is None and drop_channels(
-            &layout, job.plan.axes[CHANNEL].sources
-        ):
-            job.plan = self.skipping
         scratch += start_worker(&measured, &job, NULL)
         log = journal()
         if log is not None:
             note_fold(log, &job.plan)
-        cdef intp tiles = job.plan.tiling.tiles, slices = job.plan.tiling.slices
+        cdef intp tiles = count_tiles(&job.region, job.plan.tiling.tile), slices = job.plan.tiling.slices
         cdef bint overflowed
         if slices == 1:
             overflowed = run(pool_tiles, &job, tiles, job.plan.work, scratch, interruptible)
@@ -226,16 +252,15 @@ cdef class Engine:
         scatter.values, scatter.indices, scatter.target = view(values), view(indices), view(target)
         return scatter
 
-    def scatter(
-        self, values, target, indices, x=None, mask=None, nodata=None, bint overwrites=False, bint interruptible=True
-    ):
+    def scatter(self, values, target, indices, x=None, validity=None, bint overwrites=False, bint interruptible=True):
         """Send one value per window to its index in `target`; without `indices`, to the window's winner in `x`."""
         cdef Job search
-        cdef Mask layout
+        cdef Layouts layouts
         cdef Scatter scatter = self.scatter_of(values, target, indices)
         if indices is None:
-            search, scatter.search = self.job, &search
-            attach(&search.source, &layout, x, mask, nodata)
+            search, scatter.search = self.usual.job, &search
+            attach_cells(&search.source, &layouts.source, &layouts, x, validity)
+            self.fit_plan(&search, NULL)
         scatter.anywhere = scatter.overwrites = overwrites
         run_scatter(&scatter, interruptible)
         if scatter.status == BAD_INDEX and scatter.bands > 1 and not scatter.anywhere:

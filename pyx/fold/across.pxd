@@ -141,7 +141,9 @@ cdef inline Vec reduce_long_windows(Rule* rule, const source_t* source, const Fo
     return join_all(rule, totals)
 
 
-cdef inline intp reduce_side_by_side(Rule* rule, const source_t* source, lane_t* target, const Fold* fold) noexcept nogil:
+cdef inline intp reduce_side_by_side(
+    Rule* rule, const source_t* source, lane_t* target, const Fold* fold
+) noexcept nogil:
     """Do a vector of windows at a time, combining the lanes of all of them in one tree; return how many were done."""
     cdef intp row = 0, count
     cdef bint is_short = fold.taps.count == 1 and fold.window <= 4 * LANES

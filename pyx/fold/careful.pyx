@@ -1,6 +1,6 @@
 # One window at a time, in double precision and rescaled.
 #
-# This is for the rare windows whose vector sums overflowed, underflowed, or met a value that needs an answer of its own.
+# This is for the rare windows whose vector sums overflowed, underflowed, or met a value that needs its own answer.
 
 from libc.math cimport INFINITY, NAN, copysign, fabs, pow
 
@@ -38,17 +38,17 @@ cdef Window window_in(const Axis* axes, const Box* box, intp lane) noexcept nogi
     return window
 
 
-cdef intp source_of(const intp* stride, const Window* window, intp number) noexcept nogil:
-    cdef intp start = 0
+cdef inline void find_tap(const Window* window, intp number, intp* position) noexcept nogil:
     cdef int dim
     for dim in range(DIMS - 1, -1, -1):
-        start += (window.spans[dim].first + number % window.spans[dim].count * window.spans[dim].step) * stride[dim]
+        position[dim] = window.spans[dim].first + number % window.spans[dim].count * window.spans[dim].step
         number //= window.spans[dim].count
-    return start
 
 
-cdef inline double cell_value(const Careful* careful, const Window* window, intp number) noexcept nogil:
-    return value_or_zero(careful.cells, source_of(careful.cells.stride, window, number))
+cdef double cell_value(const Careful* careful, const Window* window, intp number) noexcept nogil:
+    cdef intp[DIMS] position
+    find_tap(window, number, position)
+    return value_or_zero(careful.cells, position)
 
 
 cdef double largest_size(const Careful* careful, const Window* window) noexcept nogil:
@@ -128,10 +128,9 @@ cdef Window holder_at(const Axis* axes, const Window* holders, intp number) noex
     """Return one of the windows that hold a cell."""
     cdef Box one
     cdef int dim
-    for dim in range(DIMS - 1, -1, -1):
-        one.start[dim] = holders.spans[dim].first + number % holders.spans[dim].count * holders.spans[dim].step
+    find_tap(holders, number, one.start)
+    for dim in range(DIMS):
         one.size[dim] = 1
-        number //= holders.spans[dim].count
     return window_in(axes, &one, 0)
 
 
@@ -145,7 +144,7 @@ cdef double careful_gradient(Careful* careful, const Holders* of, const Box* box
         return NAN
     for number in range(holders.count):
         window = holder_at(careful.axes, &holders, number)
-        gradient = read_one(&of.gradients.array, offset_in(of.gradients.stride, window.target))
+        gradient = value_or_zero(of.gradients, window.target)
         kept = offset_in(of.pooled.stride, window.target)
         pooled = read_one(&of.pooled.values, kept)
         if needs_totals(of.reduction):

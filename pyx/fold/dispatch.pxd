@@ -1,9 +1,10 @@
-# The choice among the copies of kernels.pyx and scans.pyx that were compiled for each source type.
+# The choice among the copies of kernels.pyx, hiding.pyx and scans.pyx that were compiled for each source type.
 
 from fold.folder cimport Pass, Strip
+from fold.hiding cimport hide_lanes
 from fold.kernels cimport fold_lanes
 from fold.rules cimport RuleId
-from fold.runs cimport Fold
+from fold.runs cimport Fold, ValidRows
 from fold.scans cimport scan_lanes
 from fold.sources cimport LOADS_BFLOAT16, LOADS_FLOAT16, LOADS_INT16, LOADS_UINT16, LOADS_UINT8
 from plan.axis cimport Axis
@@ -15,6 +16,8 @@ cdef extern from * nogil:
     """
     void fold_uint8(int, const void*), fold_uint16(int, const void*), fold_int16(int, const void*);
     void fold_float16(int, const void*), fold_bfloat16(int, const void*);
+    void hide_uint8(int, const void*), hide_uint16(int, const void*), hide_int16(int, const void*);
+    void hide_float16(int, const void*), hide_bfloat16(int, const void*);
     typedef void Scan(const void*, const void*, int, const void*);
     Scan scan_uint8, scan_uint16, scan_int16, scan_float16, scan_bfloat16;
     """
@@ -23,6 +26,11 @@ cdef extern from * nogil:
     void fold_int16(RuleId rule, const Fold* fold)
     void fold_float16(RuleId rule, const Fold* fold)
     void fold_bfloat16(RuleId rule, const Fold* fold)
+    void hide_uint8(RuleId rule, const ValidRows* rows)
+    void hide_uint16(RuleId rule, const ValidRows* rows)
+    void hide_int16(RuleId rule, const ValidRows* rows)
+    void hide_float16(RuleId rule, const ValidRows* rows)
+    void hide_bfloat16(RuleId rule, const ValidRows* rows)
     void scan_uint8(const Pass* step, const Axis* axis, int dim, const Strip* strip)
     void scan_uint16(const Pass* step, const Axis* axis, int dim, const Strip* strip)
     void scan_int16(const Pass* step, const Axis* axis, int dim, const Strip* strip)
@@ -60,3 +68,18 @@ cdef inline void run_scan(const Pass* step, const Axis* axis, int dim, const Str
         scan_bfloat16(step, axis, dim, strip)
     else:
         scan_lanes(step, axis, dim, strip)
+
+
+cdef inline void run_hiding(RuleId rule, Type type, const ValidRows* rows) noexcept nogil:
+    if LOADS_UINT8 and type == UINT8:
+        hide_uint8(rule, rows)
+    elif LOADS_UINT16 and type == UINT16:
+        hide_uint16(rule, rows)
+    elif LOADS_INT16 and type == INT16:
+        hide_int16(rule, rows)
+    elif LOADS_FLOAT16 and type == FLOAT16:
+        hide_float16(rule, rows)
+    elif LOADS_BFLOAT16 and type == BFLOAT16:
+        hide_bfloat16(rule, rows)
+    else:
+        hide_lanes(rule, rows)

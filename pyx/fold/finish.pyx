@@ -7,9 +7,9 @@ from fold.integers cimport HalfKeys, divide_exactly, flip_sign_bits, half_keys, 
 from fold.job cimport Job, Worker, scales_in_pass
 from fold.moments cimport divide_moments
 from fold.norms cimport mark_unsafe_sums, take_roots
-from fold.reduction cimport LP, PLAIN, RESCALED, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors
+from fold.reduction cimport COUNT, LP, PLAIN, RESCALED, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors
 from fold.rules cimport SAMPLE, gives_positions, neutral
-from fold.scaling cimport divide_by_unit, divide_each, restore_unit, scale_tile
+from fold.scaling cimport divide_by_unit, divide_each, restore_unit, scale_tile, weigh_each
 from fold.sources cimport LOCATES
 from fold.terms cimport place_positions, tabulate
 from plan.boxes cimport Box, volume
@@ -19,9 +19,10 @@ from simd.vector cimport (
     HIGHEST, LANES, LANE_BITS, LANE_IS_FLOAT, LOWEST, Vec, any_lane, as_bits, choose, either_nan, equal, first_lane,
     from_bits, lane_t, less, load, load_once, nan_where, splat, splat_bits, store, unequal, zero_unless,
 )
-from tile.cells cimport hide_invalid
-from tile.results cimport Results, fill_empty, holds_any, mark_holes
-from tile.transfer cimport read_tile, walk, write_tile
+from tile.borders cimport index_repeated_cells
+from tile.cells cimport hide_invalid, read_cells
+from tile.results cimport Results, drop_small_counts, holds_any, mark_holes
+from tile.transfer cimport walk, write_tile
 
 
 cdef inline lane_t* finish_floats(Worker* worker, const Box* box, lane_t* values, lane_t* last) noexcept nogil:
@@ -56,6 +57,10 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
         walk(write_half_keys, &keys, target.stride, box, values)
         return
     write_tile(&target.totals, target.stride, box, last if reduction.counts else values)
+    if reduction.formula == COUNT:
+        drop_small_counts(values, count, target.holes.min_count)
+        write_tile(&target.values, target.stride, box, values)
+        return
     if LANE_IS_FLOAT and reduction.formula == LP and reduction.care != RESCALED:
         mark_unsafe_sums(values, count, least_safe_sum(job.windows))
     if not scales_in_pass(job):
@@ -72,6 +77,8 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
         divide_exactly(values, values + plane, count, reduction.divisor, divisors, target)
     mark_holes(&target.holes, values, last, count, <lane_t>-1 if locates else neutral(reduction.rule), &job.outcome)
     write_tile(&target.values, target.stride, box, values)
+    if LOCATES and locates and job.source.borders != NULL:
+        index_repeated_cells(job.source.borders, job.windows, last, count)
     write_tile(&target.indices, target.stride, box, last)
 
 
@@ -81,7 +88,7 @@ cdef void apply_slopes(
     """Multiply the gathered weights by each cell's own factor of the derivative."""
     cdef const Reduction* reduction = holders.reduction
     cdef lane_t* second = sums + plane
-    cdef bint weighted = reduction.formula == WEIGHTED, linear = reduction.p == 1
+    cdef bint weighted = reduction.formula != LP, linear = reduction.p == 1
     cdef Vec x, slope, gradient
     cdef intp i, lane, count = volume(box)
     cdef bint rescaled = reduction.care == RESCALED
@@ -116,15 +123,16 @@ cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexce
     if not (scales_in_pass(job) or reduction.divides_first):
         scale_tile(values, count, worker.scaling)
     if job.x.array.data != NULL:
-        read_tile(&job.x.array, job.x.stride, box, cells)
+        read_cells(&job.x, box, cells)
     if reduction.masked:
-        hide_invalid(&job.x, box, cells, marks, 0, splat(1), splat(0))
-        fill_empty(values, marks, count, 0, 0)
+        hide_invalid(&job.x, box, cells, marks, 0, splat(1), splat(0), True)
     if reduction.formula == PLAIN:
         restore_unit(reduction, values, count)
     else:
         divide_by_unit(reduction, cells, count)
         apply_slopes(&careful, &holders, box, values, plane, cells)
+    if reduction.masked:
+        weigh_each(values, marks, count)
     write_tile(&job.target.values, job.target.stride, box, values)
 
 

@@ -8,6 +8,7 @@ from plan.schedule cimport STRIP, Buffers, Passes, Plan
 from runtime.arrays cimport intp
 from runtime.sizes cimport carve
 from simd.vector cimport VECTOR_BYTES, lane_t
+from tile.cells cimport Cells
 from tile.views cimport View
 
 cdef struct Pass:
@@ -33,6 +34,7 @@ cdef struct Folder:
     const Passes* passes
     const Buffers* buffers
     const Segments* segments
+    const Cells* hidden     # If this is given, the first pass reads these cells and leaves out the invalid ones.
     intp group
     int planes
     intp* offsets       # The taps of the current run lie this far from its first cell...
@@ -48,8 +50,9 @@ cdef inline Folder make_folder(const Plan* plan, const Segments* segments, char*
     cdef const Buffers* buffers = &plan.buffers
     cdef intp lane = sizeof(lane_t), work = plan.needs.planes * buffers.work_size * lane
     cdef Folder folder
-    folder.axes = plan.axes
-    folder.passes, folder.buffers, folder.segments = &plan.passes, buffers, segments
+    folder.axes = &plan.axes[0]
+    folder.passes = &plan.passes
+    folder.buffers, folder.segments, folder.hidden = buffers, segments, NULL
     folder.group, folder.planes = plan.tiling.group, plan.needs.planes
     folder.offsets = <intp*>carve(scratch, used, buffers.most_taps * sizeof(intp))
     folder.codes = <lane_t*>carve(scratch, used, buffers.most_taps * lane)

@@ -3,10 +3,11 @@
 from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
 
 from fold.rules cimport MIN, RuleId
-from runtime.arrays cimport FLOAT16, INT16, INT32, INT64, INT8, Array, Type, intp, is_half
+from runtime.arrays cimport FLOAT16, INT16, INT32, INT64, INT8, UINT16, Array, Type, intp, is_half
 from runtime.sizes cimport int128
 from simd.vector cimport LANES, LANE_BITS, LOWEST, as_bits, from_bits, lane_t, load_bits, splat, store
 from tile.results cimport Results
+from tile.strided cimport read_stretch, write_stretch
 
 
 cdef inline void flip_sign_bits(lane_t* values, intp count) noexcept nogil:
@@ -24,7 +25,7 @@ cdef inline void split_halves(lane_t* low, lane_t* high, intp count, bint is_sig
 
 # An array of half floats whose maximum or minimum is taken in uint16 lanes.
 cdef struct HalfKeys:
-    int16_t* data
+    Array bits
     uint16_t shift
 
 
@@ -34,26 +35,35 @@ cdef inline bint uses_half_keys(Type source) noexcept nogil:
 
 cdef inline HalfKeys half_keys(const Array* array, RuleId rule) noexcept nogil:
     cdef uint16_t nans_of_one_sign = 1023 if array.type == FLOAT16 else 127
-    return HalfKeys(<int16_t*>array.data, nans_of_one_sign if rule == MIN else <uint16_t>-nans_of_one_sign)
+    cdef HalfKeys keys = HalfKeys(array[0], nans_of_one_sign if rule == MIN else <uint16_t>-nans_of_one_sign)
+    keys.bits.type = UINT16
+    return keys
 
 
 cdef inline void read_half_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
     """Map half floats to integers in the same order, rotated so that every NaN wins and infinity is neutral."""
-    cdef const int16_t* source = (<const HalfKeys*>operand).data + start
+    cdef const Array* bits = &(<const HalfKeys*>operand).bits
+    cdef const int16_t* source = <const int16_t*>bits.data + start
     cdef uint16_t shift = (<const HalfKeys*>operand).shift
     cdef intp i
+    if bits.strides != NULL:
+        read_stretch(bits, start, count, row)
+        source = <const int16_t*>row
     for i in range(count):
         row[i] = <lane_t><uint16_t>((source[i] ^ (source[i] >> 15 | 0x8000)) + shift)
 
 
 cdef inline void write_half_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
-    cdef int16_t* target = (<const HalfKeys*>operand).data + start
+    cdef const Array* bits = &(<const HalfKeys*>operand).bits
+    cdef int16_t* target = <int16_t*>bits.data + start if bits.strides == NULL else <int16_t*>row
     cdef uint16_t shift = (<const HalfKeys*>operand).shift
     cdef int16_t key
     cdef intp i
     for i in range(count):
         key = <int16_t>(<uint16_t>row[i] - shift)
         target[i] = <int16_t>(key ^ (~key >> 15 | 0x8000))
+    if bits.strides != NULL:
+        write_stretch(bits, start, count, row)
 
 
 cdef inline void divide_exactly(

@@ -9,6 +9,7 @@ from fold.rules cimport Scaling
 from fold.runs cimport Segments
 from fold.terms cimport Terms
 from plan.axis cimport DIMS, Axis
+from plan.boxes cimport Box
 from plan.schedule cimport Plan
 from runtime.arrays cimport Outcome
 from simd.vector cimport lane_t
@@ -28,6 +29,7 @@ cdef struct Job:
     Cells x
     Results pooled
     const Job* forward
+    Box region              # These targets are wanted, which is all of them but for the border of a backward pass.
     lane_t* partials        # These are the results of slices.
     Outcome outcome
 
@@ -38,6 +40,7 @@ cdef struct Worker:
     Terms terms
     Scaling scaling
     lane_t* staged
+    lane_t* retry           # A variance folds doubtful windows again into this.
     Results pooled          # These are the job's, or the part of them that is in scratch.
     Worker* forward
 

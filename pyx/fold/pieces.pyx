@@ -1,5 +1,6 @@
 # The passes over one piece of a tile, in the order and the way that the plan gives.
 
+from fold.areas cimport fold_areas
 from fold.columns cimport fold_columns
 from fold.dispatch cimport run_fold
 from fold.doubling cimport double_axis
@@ -9,16 +10,17 @@ from fold.rules cimport (
     ARGMAX, ARGMIN, SAMPLE, SUM, RuleId, Scaling, has_second, merging_rule, neutral, nowhere, unscaled,
 )
 from fold.runs cimport DENSE, Fold
-from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span, padded_range
+from fold.valid cimport fold_valid_cells
+from plan.axis cimport ADAPTIVE, CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span, padded_range
 from plan.boxes cimport Box, volume
 from plan.runs cimport Run, whole_run
-from plan.schedule cimport COLUMNS, DOUBLING, SEGMENTS, Passes, folded_width, has_margins
+from plan.schedule cimport AREAS, COLUMNS, DOUBLING, SEGMENTS, Passes, folded_width, has_margins
 from runtime.arrays cimport intp
 from simd.convert cimport fill
-from simd.vector cimport LANES, lane_t
-from tile.cells cimport Cells, read_mask
+from simd.vector cimport LANES, LANE_IS_FLOAT, lane_t
+from tile.cells cimport Cells, read_mask, view_of_cells
 from tile.transfer cimport clear
-from tile.views cimport Loop, View, array_view, scratch_view
+from tile.views cimport Loop, View, scratch_view
 
 
 cdef void fill_margins(const View* rows, const Box* box, intp before, intp length, RuleId rule) noexcept nogil:
@@ -40,10 +42,14 @@ cdef void fill_margins(const View* rows, const Box* box, intp before, intp lengt
 cdef void run_pass(Folder* folder, Pass* step, int dims) noexcept nogil:
     cdef Axis[DIMS] axes
     cdef Run[CHANNEL] runs
-    cdef int dim = DEPTH if dims >> DEPTH & 1 else HEIGHT
+    cdef int dim = DEPTH if dims >> DEPTH & 1 else HEIGHT if dims >> HEIGHT & 1 else WIDTH
     if volume(&step.target_box) == 0:
         return
-    if dims & folder.passes.scanned_dims:
+    if folder.hidden != NULL and dims == folder.passes.dims[0]:
+        fold_valid_cells(folder.hidden, step, &folder.axes[dim], dim)
+    elif LANE_IS_FLOAT and folder.passes.way == AREAS and folder.axes[dim].kind == ADAPTIVE:
+        fold_areas(step, &folder.axes[dim], dim)
+    elif dims & folder.passes.scanned_dims:
         scan_axis(step, &folder.axes[dim], dim)
     elif dims >> WIDTH and folder.passes.way == COLUMNS:
         fold_columns(folder, step)
@@ -163,11 +169,11 @@ cdef intp fold_valid_pixels(
     Folder* folder, RuleId rule, const Cells* cells, const Box* source, lane_t* result
 ) noexcept nogil:
     """Fold part of one global window, with a tap for each pixel that the mask leaves; return how many those are."""
-    cdef View pixels = array_view(&cells.array, cells.stride, source)
+    cdef View pixels = view_of_cells(cells, source)
     cdef lane_t* valid = folder.codes
     cdef Fold fold
     cdef intp pixel, count = 0, first = source.start[OUTER] * folder.axes[WIDTH].sources + source.start[WIDTH]
-    read_mask(cells.mask, first, source.size[WIDTH], valid)
+    read_mask(&cells.mask, first, source.size[WIDTH], valid)
     for pixel in range(source.size[WIDTH]):
         folder.offsets[count] = pixel * pixels.stride[WIDTH]
         count += valid[pixel] != 0

@@ -8,22 +8,25 @@ from fold.folder cimport make_folder
 from fold.job cimport Job, Worker, scales_in_pass
 from fold.pieces cimport fold_piece, fold_valid_pixels, merge_planes
 from fold.reduction cimport (
-    FEW_WINDOWS, LP, PLAIN, RESCALED, WIDE_MEAN, Reduction, has_own_divisors, scaling_of, spare_planes,
+    FEW_WINDOWS, PLAIN, RESCALED, VARIANCE, WEIGHTED, Reduction, has_own_divisors, scaling_of, spare_planes,
 )
 from fold.rules cimport DIVIDE, SAMPLE, SUM, RuleId, Scaling, gives_positions, has_second, neutral, unscaled
 from fold.runs cimport index_place
 from fold.sources cimport widens_on_load
 from fold.stage cimport stage
+from fold.variance cimport finish_variances, merge_deviations, reduce_deviations
 from plan.axis cimport CHANNEL, OUTER
-from plan.boxes cimport Box, all_targets, offset_in
+from plan.boxes cimport Box, offset_in
 from plan.planner cimport can_skip_pixels, make_plan
 from plan.schedule cimport VALID_PIXELS, Lanes, Needs, Plan
+from plan.ways cimport dim_to_hide
 from runtime.arrays cimport Type, intp
 from runtime.sizes cimport carve
 from simd.convert cimport fill, is_lane_type
-from simd.vector cimport LANES, LANE_IS_FLOAT, PERMUTES_CHEAPLY, lane_t
+from simd.vector cimport IS_FLOAT64, LANES, LANE_IS_FLOAT, PERMUTES_CHEAPLY, lane_t
+from tile.cells cimport view_of_cells
 from tile.results cimport Results
-from tile.views cimport OWN_CACHE_BYTES, View, array_view
+from tile.views cimport OWN_CACHE_BYTES, View
 from tile.walk cimport Reducer, merge_slices, walk_slices, walk_tiles
 
 
@@ -51,9 +54,7 @@ cdef void reduce_piece(void* state, const Box* source, const Box* target, View* 
     if LANE_IS_FLOAT and rule == SAMPLE:
         draw_tile(&job.draws, job.target.stride, target, values + 2 * result.plane)
     aim_at_outputs(&job.target, target, result)
-    cdef View cells = (
-        stage(worker, source) if job.plan.passes.stages else array_view(&job.source.array, job.source.stride, source)
-    )
+    cdef View cells = stage(worker, source) if job.plan.passes.stages else view_of_cells(&job.source, source)
     cdef Scaling scaling = worker.scaling if scales_in_pass(job) else unscaled()
     fold_piece(&worker.folder, rule, scaling, &cells, source, result, target)
 
@@ -73,9 +74,15 @@ cdef intp start_worker(Worker* worker, Job* job, char* scratch) noexcept nogil:
     worker.job, worker.scaling, worker.pooled = job, scaling_of(reduction), job.pooled
     worker.folder = make_folder(plan, &job.segments, scratch, &used)
     worker.staged = <lane_t*>carve(scratch, &used, spare_planes(reduction) * plan.buffers.staged_size * lane)
-    worker.walk.axes = plan.axes
+    worker.walk.axes = &plan.axes[0]
     worker.walk.tiling = &plan.tiling
     worker.walk.reducer = Reducer(worker, reduce_piece, merge_pieces, finish)
+    if IS_FLOAT64:
+        if reduction.formula == VARIANCE and not reduction.backward:
+            worker.walk.reducer = Reducer(worker, reduce_deviations, merge_deviations, finish_variances)
+            worker.retry = <lane_t*>carve(scratch, &used, level * lane)
+    if plan.needs.hidden_dim:
+        worker.folder.hidden = &job.source
     worker.walk.direct = NULL if plan.passes.finishes else &job.target
     worker.walk.result = <lane_t*>carve(scratch, &used, plan.tiling.levels * level * lane)
     worker.walk.planes, worker.walk.plane_size = reduction.planes, plan.buffers.result_size
@@ -88,37 +95,37 @@ cdef intp start_worker(Worker* worker, Job* job, char* scratch) noexcept nogil:
 
 cdef void pool_tiles(void* given, intp first, intp last, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>given
-    cdef Box everything = all_targets(job.plan.axes)
     cdef Worker worker, forward_worker
     cdef Job forward
     scratch += start_worker(&worker, job, scratch)
     if job.forward != NULL:
         forward, worker.forward = job.forward[0], &forward_worker
         start_worker(worker.forward, &forward, scratch)
-    walk_tiles(&worker.walk, &everything, first, last)
+    walk_tiles(&worker.walk, &job.region, first, last)
 
 
 cdef void pool_slices(void* given, intp first, intp last, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>given
-    cdef Box everything = all_targets(job.plan.axes)
     cdef Worker worker
     start_worker(&worker, job, scratch)
-    walk_slices(&worker.walk, &everything, first, last, job.partials)
+    walk_slices(&worker.walk, &job.region, first, last, job.partials)
 
 
 cdef void finish_slices(void* given, intp first, intp last, char* scratch) noexcept nogil:
     cdef Job* job = <Job*>given
-    cdef Box everything = all_targets(job.plan.axes)
     cdef Worker worker
     start_worker(&worker, job, scratch)
-    merge_slices(&worker.walk, &everything, first, last, job.partials)
+    merge_slices(&worker.walk, &job.region, first, last, job.partials)
 
 
-cdef void plan_job(Job* job, Type source, Type target, bint valid_pixels) noexcept nogil:
+cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nogil:
     """Tell the planner what the job's reduction needs. The job's plan has its axes, and is otherwise zeros."""
     cdef Reduction* reduction = &job.reduction
     cdef Needs* needs = &job.plan.needs
-    cdef bint loads = is_lane_type(source) or (widens_on_load(source) and not has_second(reduction.rule))
+    cdef bint valid_pixels = demands & READS_VALID_PIXELS
+    cdef bint loads = is_lane_type(source) or (
+        widens_on_load(source) and not has_second(reduction.rule) and not reduction.areas
+    )
     cdef bint plain = reduction.formula == PLAIN, rescaled = reduction.care == RESCALED
     job.plan.lanes = Lanes(LANES, sizeof(lane_t), PERMUTES_CHEAPLY)
     reduction.divides_first = (
@@ -127,13 +134,18 @@ cdef void plan_job(Job* job, Type source, Type target, bint valid_pixels) noexce
     )
     needs.planes, needs.paired = reduction.planes, has_second(reduction.rule)
     needs.locates, needs.whole_windows = gives_positions(reduction.rule), reduction.rule == SAMPLE
-    needs.valid_pixels, needs.reads_lanes = valid_pixels, is_lane_type(source)
+    needs.valid_pixels, needs.reads_lanes, needs.areas = valid_pixels, is_lane_type(source), reduction.areas
     if reduction.backward:
         needs.stages = not (loads and plain) or has_own_divisors(reduction) or reduction.divides_first or rescaled
     elif not valid_pixels:
-        needs.stages = not loads or reduction.masked or reduction.formula in (LP, WIDE_MEAN) or rescaled
+        needs.stages = not loads or reduction.formula not in (PLAIN, WEIGHTED) or rescaled
+        if reduction.masked and not (needs.stages or needs.paired or reduction.areas or demands & STAGES):
+            needs.hidden_dim = 0 if reduction.flips_sign_bit else dim_to_hide(&job.plan)
+        needs.stages |= reduction.masked and not needs.hidden_dim
+    needs.stages |= demands & STAGES != 0
     needs.finishes = (
         not (is_lane_type(target) and plain) or reduction.planes > 1 or valid_pixels or rescaled
+        or demands & FINISHES != 0
         or (reduction.masked if reduction.backward else has_own_divisors(reduction))
     )
     make_plan(&job.plan, job.windows)

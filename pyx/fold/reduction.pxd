@@ -10,6 +10,8 @@ cdef enum Formula:
     PLAIN       # the rule's own result
     LP          # a sum of powers, and its root
     WEIGHTED    # the second moment over the first
+    VARIANCE    # a spread, from sums of deviations and of their squares
+    COUNT       # the number of valid cells
     WIDE_MEAN   # the exact mean of 64-bit integers, from sums of their halves
 
 # What a job does about sums that leave the range of their type. pooling/_window/rescue.py tells the whole story.
@@ -29,7 +31,9 @@ cdef struct Reduction:
     bint averages, counts_padding
     double divisor          # This is 0 where it varies from window to window.
     bint divides_first      # A backward pass divides its gradients, which are fewer than the cells.
-    double p
+    bint areas              # Each cell of an adaptive bin counts by its overlap with the bin.
+    double p, ddof
+    bint takes_root         # A variance becomes a standard deviation.
     Care care
     double unit
     bint restores_unit
@@ -40,7 +44,9 @@ cdef enum:
 
 cdef inline int spare_planes(const Reduction* reduction) noexcept nogil:
     """Return how many planes a staged or finished tile has room for."""
-    return ELEMENTWISE_PLANES if reduction.masked or reduction.formula != PLAIN or reduction.rule == SAMPLE else reduction.planes
+    if reduction.masked or reduction.formula != PLAIN or reduction.rule == SAMPLE:
+        return ELEMENTWISE_PLANES
+    return reduction.planes
 
 
 cdef inline bint needs_totals(const Reduction* reduction) noexcept nogil:
@@ -54,7 +60,8 @@ cdef inline Scaling scaling_of(const Reduction* reduction) noexcept nogil:
         return unscaled()
     if frexp(reduction.divisor, &exponent) != 0.5:
         return Scaling(DIVIDE, 0, splat(<lane_t>reduction.divisor))
-    return Scaling(MULTIPLY, exponent - 1, splat(<lane_t>(1 / reduction.divisor if LANE_IS_FLOAT else reduction.divisor / 2 - 1)))
+    cdef double factor = 1 / reduction.divisor if LANE_IS_FLOAT else reduction.divisor / 2 - 1
+    return Scaling(MULTIPLY, exponent - 1, splat(<lane_t>factor))
 
 
 cdef inline bint has_own_divisors(const Reduction* reduction) noexcept nogil:

@@ -54,7 +54,9 @@ cdef inline void fetch_ahead(
                 prefetch_vectors(<const char*>(source + fold.taps.offsets[tap]) + fold.source_ahead, vectors)
 
 
-cdef inline void fold_row(Rule* rule, const source_t* source, lane_t* target, const Fold* fold, Mode mode) noexcept nogil:
+cdef inline void fold_row(
+    Rule* rule, const source_t* source, lane_t* target, const Fold* fold, Mode mode
+) noexcept nogil:
     """Fold a row of at least one vector; the last vector overlaps the one before it."""
     cdef intp stride = 1 if mode == DENSE else 4 if mode == QUADS else 2
     cdef intp at, last = fold.length - LANES
@@ -146,7 +148,9 @@ cdef inline intp lanes_to_store(const Fold* fold, intp done, intp room) noexcept
     return LANES if likely(done + LANES <= room) else min(fold.length - done, fold.stored)
 
 
-cdef inline void pick_row(Rule* rule, const source_t* source, lane_t* target, const Fold* fold, intp room) noexcept nogil:
+cdef inline void pick_row(
+    Rule* rule, const source_t* source, lane_t* target, const Fold* fold, intp room
+) noexcept nogil:
     cdef intp done = 0
     cdef Pair result
     while True:

@@ -1,6 +1,6 @@
 # What a kernel is told: the taps of a run of windows, the rows to fold, and how lanes find their cells.
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint8_t
 
 from fold.rules cimport Scaling
 from runtime.arrays cimport intp
@@ -59,6 +59,20 @@ cdef struct Fold:
     intp last_safe          # the last element from which every tap loads inside the array
     intp available          # elements from `source` to the end of its array
     char* spare             # scratch: a vector and an offset for each tap
+
+# What tells that a cell is invalid.
+cdef enum Hider:
+    BY_MASK, BY_NAN, BY_VALUE
+
+# One row of results, for the kernel that leaves out invalid cells.
+cdef struct ValidRows:
+    const char* source
+    intp taps, step, length
+    intp ahead              # If not 0, the source is fetched this many elements ahead.
+    const uint8_t** masks   # Each tap has a row of these, or else `nodata` tells.
+    lane_t nodata
+    lane_t* target
+    lane_t* marks           # This may be NULL.
 
 cdef enum:
     STREAMS = 8             # So many rows are read side by side; more would evict each other from the cache.

@@ -8,7 +8,7 @@ from libc.math cimport copysign, fabs
 from fold.reduction cimport RESCALED, Reduction
 from fold.rules cimport DIVIDE, UNSCALED, Scaling, scaled
 from runtime.arrays cimport intp
-from simd.vector cimport IS_FLOAT32, LANES, lane_t, larger, load, splat, store
+from simd.vector cimport IS_FLOAT32, LANES, Vec, choose, equal, lane_t, load, splat, store, unequal, zero_unless
 
 
 cdef inline void scale_tile(lane_t* values, intp count, Scaling scaling) noexcept nogil:
@@ -19,9 +19,18 @@ cdef inline void scale_tile(lane_t* values, intp count, Scaling scaling) noexcep
 
 
 cdef inline void divide_each(lane_t* values, const lane_t* divisors, intp count) noexcept nogil:
+    cdef Vec divisor
     cdef intp i
     for i from 0 <= i < count by LANES:
-        store(values + i, load(values + i) / larger(load(divisors + i), splat(1)))
+        divisor = load(divisors + i)
+        store(values + i, load(values + i) / choose(equal(divisor, splat(0)), splat(1), divisor))
+
+
+cdef inline void weigh_each(lane_t* values, const lane_t* weights, intp count) noexcept nogil:
+    """Multiply by weights, of which 0 also hides infinities and NaN."""
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        store(values + i, zero_unless(unequal(load(weights + i), splat(0)), load(values + i) * load(weights + i)))
 
 
 cdef inline void divide_by_unit(const Reduction* reduction, lane_t* values, intp count) noexcept nogil:

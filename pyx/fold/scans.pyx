@@ -19,7 +19,7 @@ cdef inline Vec load_column(const source_t* source, const Pass* step, intp at, i
     cdef Array array
     if lanes == LANES or (is_lane_type(step.source.type) and at + LANES <= step.source.available):
         return load_source(source + at)
-    array = Array(step.source.data, 0, step.source.itemsize, step.source.type)
+    array = Array(step.source.data, 0, step.source.itemsize, step.source.type, NULL)
     store(row, splat(0))
     read_lanes(&array, at, lanes, row)
     return load(row)
@@ -36,7 +36,8 @@ cdef inline void scan_cell(
 
 
 cdef inline void scan_strip(
-    Rule* rule, const source_t* source, const Pass* step, const Axis* axis, int dim, Strip strip, intp lanes, intp stride
+    Rule* rule, const source_t* source, const Pass* step, const Axis* axis, int dim, Strip strip, intp lanes,
+    intp stride,
 ) noexcept nogil:
     """Give each window as the fold of a suffix and a prefix that meet at a pivot (van Herk, Gil and Werman)."""
     cdef intp cells = step.source_box.size[dim], windows = step.target_box.size[dim], kernel = axis.kernel

@@ -1,7 +1,7 @@
 # The element types that kernels convert as they load, so that those need no staging.
 #
-# kernels.pyx and scans.pyx are compiled once for each such type of a lane type. pooling/_kernels/variants.py lists them,
-# and says which rules each is asked for.
+# kernels.pyx, hiding.pyx and scans.pyx are compiled once for each such type of a lane type.
+# pooling/_kernels/variants.py lists the types, and says which rules each is asked for.
 
 from runtime.arrays cimport BFLOAT16, FLOAT16, INT16, UINT16, UINT8, Type
 from simd.vector cimport Vec
@@ -24,6 +24,7 @@ cdef extern from * nogil:
         IS_NATIVE
         SELECTS
         SELECTS_DENSELY
+        HIDES_SELECTING
         SUMS
         LOCATES
         LOADS_UINT8

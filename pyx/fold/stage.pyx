@@ -6,17 +6,19 @@ from fold.integers cimport HalfKeys, flip_sign_bits, half_keys, read_half_keys, 
 from fold.job cimport Job, Worker
 from fold.moments cimport weigh_weighted_gradient
 from fold.norms cimport Powers, raise_to_power, read_powers, weigh_lp_gradient
-from fold.reduction cimport LP, PLAIN, RESCALED, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors, needs_totals
+from fold.reduction cimport (
+    COUNT, LP, PLAIN, RESCALED, VARIANCE, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors, needs_totals,
+)
 from fold.rules cimport ARGMIN, MIN, RuleId, has_second, neutral, nowhere
-from fold.scaling cimport divide_by_unit, divide_each, scale_tile
+from fold.scaling cimport divide_by_unit, divide_each, scale_tile, weigh_each
 from fold.terms cimport tabulate
 from plan.axis cimport WIDTH
 from plan.boxes cimport Box, count_tiles, offset_in, volume
 from plan.schedule cimport staged_width
 from runtime.arrays cimport OK, UINT64, Array, intp
 from simd.convert cimport fill, is_lane_type, lane_type
-from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, lane_t, splat
-from tile.cells cimport Cells, hide_invalid
+from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, lane_t, load, splat, store
+from tile.cells cimport Cells, has_weights, hide_invalid, read_cells
 from tile.transfer cimport read_tile, walk
 from tile.views cimport View, scratch_view
 from tile.walk cimport walk_tiles
@@ -28,9 +30,9 @@ cdef void pool_again(Worker* worker, const Box* box, lane_t* pooled, lane_t* tot
     cdef View dense = scratch_view(pooled, box, 0, 1, 0)
     cdef intp origin = offset_in(dense.stride, box.start)
     memcpy(worker.pooled.stride, dense.stride, sizeof(dense.stride))
-    worker.pooled.values = Array(<char*>(pooled - origin), 0, sizeof(lane_t), lane_type())
+    worker.pooled.values = Array(<char*>(pooled - origin), 0, sizeof(lane_t), lane_type(), NULL)
     if totals != NULL:
-        worker.pooled.totals = Array(<char*>(totals - origin), 0, sizeof(lane_t), lane_type())
+        worker.pooled.totals = Array(<char*>(totals - origin), 0, sizeof(lane_t), lane_type(), NULL)
     forward.target = worker.pooled
     walk_tiles(&worker.forward.walk, box, 0, count_tiles(box, forward.plan.tiling.tile))
     if forward.outcome.status != OK:
@@ -45,7 +47,7 @@ cdef void stage_gradients(Worker* worker, const Box* box, lane_t* gradient, intp
     cdef const Reduction* reduction = &job.reduction
     cdef lane_t* pooled = gradient + 2 * plane
     cdef lane_t* totals = gradient + 3 * plane if needs_totals(reduction) else NULL
-    cdef intp count = volume(box)
+    cdef intp i, count = volume(box)
     cdef bint rescaled = reduction.care == RESCALED
     read_tile(&job.source.array, job.source.stride, box, gradient)
     if job.forward != NULL:
@@ -60,7 +62,12 @@ cdef void stage_gradients(Worker* worker, const Box* box, lane_t* gradient, intp
         divide_each(gradient, totals if totals != NULL else tabulate(&worker.terms, box), count)
     elif reduction.divides_first:
         scale_tile(gradient, count, worker.scaling)
-    if reduction.formula == WEIGHTED:
+    if reduction.formula == VARIANCE:
+        # Each gradient comes divided already. Times twice its window's mean, it is the second sum.
+        for i from 0 <= i < count by LANES:
+            store(gradient + plane + i, load(pooled + i) + load(pooled + i))
+        weigh_each(gradient + plane, gradient, count)
+    elif reduction.formula == WEIGHTED:
         weigh_weighted_gradient(gradient, gradient + plane, pooled, totals, count, rescaled)
     elif reduction.formula == LP and reduction.p != 1:
         weigh_lp_gradient(gradient, pooled, gradient + plane, count, reduction.p, rescaled)
@@ -74,28 +81,34 @@ cdef void stage_cells(
     cdef bint raises = LANE_IS_FLOAT and reduction.formula == LP, locates = has_second(rule)
     cdef lane_t* values = staged + 2 * plane if raises else staged
     cdef lane_t hidden = neutral(rule)
+    cdef lane_t* marks = staged + max(1, reduction.planes - 1) * plane
+    cdef bint is_plain = cells.array.strides == NULL and cells.borders == NULL
     cdef intp count = volume(box)
     cdef HalfKeys keys = half_keys(&cells.array, rule)
     cdef Powers powers = Powers(&cells.array, reduction.p)
     if uses_half_keys(cells.array.type):
         walk(read_half_keys, &keys, cells.stride, box, staged)
         return
-    if raises and is_lane_type(cells.array.type) and not reduction.masked and reduction.care != RESCALED:
+    if raises and is_lane_type(cells.array.type) and is_plain and not reduction.masked and reduction.care != RESCALED:
         walk(read_powers, &powers, cells.stride, box, staged)
         return
+    if reduction.formula == COUNT:
+        values, marks = marks, values
     if cells.array.data == NULL:
         fill(values, count, 0)  # Only the count of valid cells is wanted.
     else:
-        read_tile(&cells.array, cells.stride, box, values)
+        read_cells(cells, box, values)
     if reduction.masked:
         if reduction.flips_sign_bit:
             hidden = <lane_t>(-1 if rule == MIN or rule == ARGMIN else 0)
         hide_invalid(
-            cells, box, values, staged + max(1, reduction.planes - 1) * plane, hidden, splat(0 if locates else 1),
-            splat(nowhere() if locates else neutral(rule)),
+            cells, box, values, marks, hidden, splat(0 if locates else 1),
+            splat(nowhere() if locates else neutral(rule)), reduction.formula == PLAIN,
         )
     if LANE_IS_FLOAT:
         divide_by_unit(reduction, values, count)
+        if has_weights(cells) and reduction.formula == PLAIN:
+            weigh_each(values, marks, count)
         if raises:
             raise_to_power(values, staged, count, reduction.p)
     elif reduction.flips_sign_bit:

@@ -91,7 +91,9 @@ cdef inline Vec fetch_picked(const source_t* cell, const Taps* taps, Mode mode) 
     return pick(load(cell), taps.picks) if mode == PICK else fetch(cell, mode)
 
 
-cdef inline Pair draw_cell(const source_t* cell, const Taps* taps, Mode mode, Vec threshold, lane_t unit) noexcept nogil:
+cdef inline Pair draw_cell(
+    const source_t* cell, const Taps* taps, Mode mode, Vec threshold, lane_t unit
+) noexcept nogil:
     """Take the last positive cell whose preceding sum is at most `threshold`: rounding cannot miss them all."""
     cdef Vec value, preceding = splat(0)
     cdef Pair chosen = Pair(splat(0), splat(nowhere()))

@@ -12,7 +12,7 @@ cdef inline int read_axes(Axis* axes, intp outer, spatial, intp channels) except
     for dim in range(DEPTH, CHANNEL):
         axis = &axes[dim]
         axis.sources, axis.targets, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after = (
-            tuple(spatial[dim - DEPTH])
+            spatial[dim - DEPTH][:7]
         )
         axis.kind = SLIDING if axis.kernel else ADAPTIVE
     return 0

@@ -9,6 +9,7 @@ from runtime.arrays cimport intp
 cdef enum:
     MOST_TAPS = 128     # A float32 sum of this many taps in one pass stays within 1e-5.
     MOST_SEEDS = 10     # Doubling stands for any window by at most this many taps.
+    MOST_HIDDEN_TAPS = 32   # A pass that leaves out invalid cells takes at most this many taps.
     MOST_UNROLLED = 9   # Kernels have loops of their own for tap counts up to this.
     STRIP = 4           # So many vectors are folded side by side, to hide the latency of combining.
     SOFT_BYTES = 32768  # A tile of this weight keeps its buffers near the core.
@@ -27,6 +28,8 @@ cdef struct Needs:
     bint locates        # The second plane is a position.
     bint whole_windows  # All cells of a window must be seen at once.
     bint valid_pixels   # A mask that all channels share says which pixels to read at all.
+    bint areas          # Each cell of an adaptive bin counts by its overlap with the bin.
+    int hidden_dim      # If not 0, a first pass along this axis leaves out the invalid cells.
     bint reads_lanes    # The source has the type of the lanes.
     bint stages, finishes   # There is elementwise work before and after the passes.
 
@@ -39,6 +42,7 @@ cdef enum Way:
     SEGMENTS        # Each vector of a row is permuted by a table.
     COLUMNS         # Columns of vectors walk down the plane, folding height and width together.
     GROUPS          # One long window is first folded as a few wide rows.
+    AREAS           # Each tap of an adaptive bin has a weight.
     VALID_PIXELS    # One long window has a tap for each pixel that the mask leaves.
 
 cdef struct Passes:

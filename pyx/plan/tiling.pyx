@@ -60,11 +60,16 @@ cdef double size_scratch(Plan* plan) noexcept nogil:
     plan.buffers.staged_size = padded_size(plan, sources * plan.passes.stages)
     plan.buffers.work_size = padded_size(plan, work + pitch * (has_margins(&plan.passes) and not plan.passes.stuffs))
     plan.buffers.result_size = padded_size(plan, targets * finishes)
-    plan.buffers.doubling_size = padded_size(plan, max(pitch, DOUBLING_BLOCK // plan.lanes.size) * (plan.passes.way == DOUBLING))
-    plan.buffers.masks_size = round_up(tile[WIDTH] * tile[CHANNEL], plan.lanes.count) * (axis.kernel + 1) * (plan.passes.way == COLUMNS)
+    plan.buffers.doubling_size = padded_size(
+        plan, max(pitch, DOUBLING_BLOCK // plan.lanes.size) if plan.passes.way == DOUBLING else 0
+    )
+    plan.buffers.masks_size = (
+        round_up(tile[WIDTH] * tile[CHANNEL], plan.lanes.count) * (axis.kernel + 1) if plan.passes.way == COLUMNS else 0
+    )
     # Tiles that need no scratch are still cut, to make tasks for the threads.
     return <double>plan.lanes.size * max(
-        plan.needs.planes * max(work / 4, sources * plan.passes.stages / 2, targets * finishes), sources / 8, targets / 4,
+        plan.needs.planes * max(work / 4, sources * plan.passes.stages / 2, targets * finishes),
+        sources / 8, targets / 4,
         drawing_weight(plan),
     )
 
@@ -89,12 +94,16 @@ cdef bint shrink(Plan* plan, bint channels_first) noexcept nogil:
     """Halve one extent of the tile or of its pieces, and tell whether any could be."""
     cdef intp size, largest = 1
     cdef int dim, chosen = CHANNEL
-    cdef bint in_scratch, splits, cuts_channels = plan.tiling.tile[CHANNEL] >= 2 * plan.lanes.count and plan.passes.way != COLUMNS
+    cdef bint in_scratch, splits
+    cdef bint cuts_channels = plan.tiling.tile[CHANNEL] >= 2 * plan.lanes.count and plan.passes.way != COLUMNS
     if not (channels_first and cuts_channels and plan.tiling.tile[CHANNEL] * plan.lanes.size >= LONG_PIXEL_BYTES):
         for dim in range(DEPTH, CHANNEL):
             in_scratch = plan.passes.stages or not plan.passes.dims[0] >> dim & 1
             size = held(plan, dim) if in_scratch and can_split(plan, dim) else plan.tiling.tile[dim]
-            if dim == WIDTH and plan.passes.way == DOUBLING and 2 * size * folded_width(plan.axes, &plan.passes).stride <= extent(&plan.axes[dim]):
+            if (
+                dim == WIDTH and plan.passes.way == DOUBLING
+                and 2 * size * folded_width(plan.axes, &plan.passes).stride <= extent(&plan.axes[dim])
+            ):
                 continue
             if size > largest:
                 largest, chosen = size, dim
@@ -186,6 +195,7 @@ cdef void choose_tile(Plan* plan) noexcept nogil:
 cdef inline double scratch_weight(Plan* plan) noexcept nogil:
     size_scratch(plan)
     return <double>plan.lanes.size * plan.needs.planes * max(
-        plan.buffers.work_size * (2 if plan.passes.count > 2 or plan.passes.stuffs else 1), plan.buffers.staged_size // 2,
+        plan.buffers.work_size * (2 if plan.passes.count > 2 or plan.passes.stuffs else 1),
+        plan.buffers.staged_size // 2,
         plan.buffers.result_size * (2 + plan.tiling.levels // 2), <intp>drawing_weight(plan),
     )

@@ -6,6 +6,7 @@ from runtime.arrays cimport intp
 
 cdef extern intp windows_per_segment(const Plan* plan) noexcept nogil
 cdef extern intp most_picks(const Plan* plan) noexcept nogil
+cdef extern int dim_to_hide(const Plan* plan) noexcept nogil
 cdef extern const char* choose_way(Plan* plan) noexcept nogil
 cdef extern void arrange_passes(Plan* plan) noexcept nogil
 

@@ -5,13 +5,13 @@
 from libc.math cimport log2
 
 from plan.axis cimport (
-    ADAPTIVE, CHANNEL, DEPTH, HEIGHT, SLIDING, WIDTH, Axis, edge_windows, extent, is_unpooled, most_taps, overlaps,
-    stuffed_axis, widest_range,
+    ADAPTIVE, CHANNEL, DEPTH, HEIGHT, OUTER, SLIDING, WIDTH, Axis, edge_windows, extent, is_unpooled, most_taps,
+    overlaps, stuffed_axis, widest_range,
 )
 from plan.runs cimport phases
 from plan.schedule cimport (
-    COLUMNS, DOUBLING, GROUPS, MARGINS, MOST_TAPS, MOST_UNROLLED, SEGMENTS, SOFT_BYTES, STRIP, STUFFING, TAPS,
-    VALID_PIXELS, Passes, Plan, Way, has_margins, windows_per_vector,
+    AREAS, COLUMNS, DOUBLING, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS, SOFT_BYTES, STRIP,
+    STUFFING, TAPS, VALID_PIXELS, Passes, Plan, Way, has_margins, windows_per_vector,
 )
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div
@@ -30,6 +30,7 @@ cdef enum:
     GROUPED_VECTORS = 32        # Pixels wider than this stream well enough without groups.
     FEWEST_GROUPS = 4
     FEWEST_WIDE_GROUPS = 16     # With fewer groups than this, each is only as many pixels as a vector has lanes.
+    MOST_REREADS = 7            # Invalid cells are left out as they are read if each is read at most this often.
     EDGE_COST = 4               # An edge window needs a run of its own.
     PASS_COST = 2               # Each pass has to start each row.
 
@@ -194,19 +195,43 @@ cdef int dims_to_scan(const Plan* plan) noexcept nogil:
     return dims
 
 
+cdef int dim_to_hide(const Plan* plan) noexcept nogil:
+    """Return the first pooled axis if a pass along it alone can leave out invalid cells faster than staging, or 0."""
+    cdef const Axis* axis
+    cdef intp row = 1
+    cdef int dim, first = 0
+    for dim in range(CHANNEL, OUTER, -1):
+        axis = &plan.axes[dim]
+        if not is_unpooled(axis):
+            if axis.kind == ADAPTIVE and axis.targets > axis.sources:
+                return 0
+            first = dim if row >= plan.lanes.count else 0
+        if dim < WIDTH or first == WIDTH == dim:
+            # Without scans and doubling, cells must not be read too often.
+            if most_taps(axis) > min(<intp>MOST_HIDDEN_TAPS, MOST_REREADS * ceil_div(axis.sources, axis.targets)):
+                return 0
+        row *= axis.sources
+    return first
+
+
 cdef const char* choose_way(Plan* plan) noexcept nogil:
     """Pick the way to fold, and return the reason. The first way that suits is the fastest."""
     cdef Passes* passes = &plan.passes
     cdef bint could_stuff = is_narrow(plan) and phases(&plan.axes[WIDTH]) > 1
     cdef Axis width = stuffed_axis(&plan.axes[WIDTH]) if could_stuff else plan.axes[WIDTH]
     cdef const char* why
-    passes.scanned_dims = dims_to_scan(plan)
+    cdef int hidden_dim = plan.needs.hidden_dim
+    passes.scanned_dims = 0 if hidden_dim else dims_to_scan(plan)
     if plan.needs.valid_pixels:
         passes.way, why = VALID_PIXELS, "all channels share the mask, so invalid pixels need not be read"
+    elif plan.needs.areas:
+        passes.way, why = AREAS, "the cells at the ends of a bin count only in part"
+    elif hidden_dim == WIDTH:
+        passes.way, why = TAPS, "the pass that leaves out invalid cells is the only one"
     elif pixels_per_group(plan):
         passes.way, why = GROUPS, "one long window of narrow pixels streams better as a few wide rows"
         plan.tiling.group = pixels_per_group(plan)
-    elif suits_columns(plan):
+    elif not hidden_dim and suits_columns(plan):
         passes.way, why = COLUMNS, "small overlapping squares can keep their last rows in registers"
         passes.scanned_dims &= 1 << DEPTH
     elif suits_segments(plan):
@@ -221,7 +246,7 @@ cdef const char* choose_way(Plan* plan) noexcept nogil:
         passes.way, why = MARGINS, "narrow pixels at a padded edge would each need a run of their own"
     else:
         passes.way, why = TAPS, "windows share too little for any other way to pay"
-    passes.direct = passes.way != COLUMNS and (
+    passes.direct = passes.way not in (COLUMNS, AREAS) and not hidden_dim and (
         suits_one_pass(plan) or (plan.needs.whole_windows and not has_margins(passes))
     )
     if passes.direct and passes.way == MARGINS:
@@ -238,11 +263,18 @@ cdef void arrange_passes(Plan* plan) noexcept nogil:
     """Share out the axes among the passes of the way that was chosen."""
     cdef Passes* passes = &plan.passes
     cdef double deep = most_taps(&plan.axes[DEPTH]), tall = most_taps(&plan.axes[HEIGHT])
-    cdef int vertical = vertical_dims(plan), width = (not is_unpooled(&plan.axes[WIDTH])) << WIDTH
+    cdef int dim, later, grows, vertical = vertical_dims(plan), width = (not is_unpooled(&plan.axes[WIDTH])) << WIDTH
     if passes.way == COLUMNS:
         if vertical & 1 << DEPTH:
             add_pass(passes, 1 << DEPTH)
         add_pass(passes, 1 << HEIGHT | 1 << WIDTH)
+    elif passes.way == AREAS or plan.needs.hidden_dim:
+        # Each axis has a pass of its own. Those that shrink go first, so that the others have less to do.
+        for later in range(2):
+            for dim in range(DEPTH, CHANNEL):
+                grows = passes.way == AREAS and plan.axes[dim].targets > plan.axes[dim].sources
+                if (vertical | width) >> dim & 1 and grows == later:
+                    add_pass(passes, 1 << dim)
     elif passes.direct:
         add_pass(passes, vertical | width)
     elif plan.needs.whole_windows:

@@ -14,4 +14,6 @@ cdef class Dense:
     cpdef empty(self)
     cpdef bint holds(self, cnp.ndarray array) except -1
     cpdef conform(self, array)
+    cpdef lend(self, cnp.ndarray array)
+    cpdef check(self, str name, cnp.ndarray array, str meaning)
     cpdef operand(self, str name, cnp.ndarray array, str meaning)

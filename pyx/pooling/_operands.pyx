@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from math import prod
 
 from pooling._core.explain import note_copy
-from pooling._core.layout import dense_strides
 
 cnp.import_array()
 
@@ -67,7 +66,10 @@ cdef class Dense:
             raise ValueError(f"an array of shape {shape} exceeds the limit of 2**48 elements; check the sizes given")
         if len(shape) > MOST_DIMS:
             raise ValueError(f"a shape of {len(shape)} axes exceeds NumPy's limit of {MOST_DIMS}")
-        self.shape, self.dtype, self.element_strides = shape, dtype, dense_strides(shape, 1, order)
+        strides, step = [0] * len(shape), 1
+        for axis in reversed(order or range(len(shape))):
+            strides[axis], step = step, step * (shape[axis] or 1)
+        self.shape, self.dtype, self.element_strides = shape, dtype, tuple(strides)
         self.size, self.order = (0, None) if 0 in shape else (elements, order)
         for axis in range(len(shape)):
             self.lengths[axis], self.steps[axis] = shape[axis], self.element_strides[axis] * dtype.itemsize
@@ -100,8 +102,20 @@ cdef class Dense:
         note_copy("an input whose strides, alignment or type the kernels cannot read", copy)
         return copy
 
-    cpdef operand(self, str name, cnp.ndarray array, str meaning):
-        """Check an array's shape, and conform it."""
+    cpdef lend(self, cnp.ndarray array):
+        """Return an array as an engine that walks tiles takes it: a view goes in a tuple, with its axes in order."""
+        if self.holds(array):
+            return array
+        if cnp.PyArray_ISALIGNED(array) and array.descr == self.dtype:
+            return (array if self.order is None else array.transpose(self.order),)
+        return self.conform(array)
+
+    cpdef check(self, str name, cnp.ndarray array, str meaning):
+        """Refuse an array of another shape."""
         if array.ndim != len(self.shape) or memcmp(array.shape, self.lengths, array.ndim * sizeof(cnp.npy_intp)):
             raise ValueError(f"{name} has shape {(<object>array).shape}, but must have {meaning}, {self.shape}")
+
+    cpdef operand(self, str name, cnp.ndarray array, str meaning):
+        """Check an array's shape, and conform it."""
+        self.check(name, array, meaning)
         return self.conform(array)

@@ -134,7 +134,9 @@ cdef inline void largest_cell(Pixels map, Taps taps, Vec* best, int count, Acces
                 best[n] = nan_if_either(a, b, larger(larger(b, a), best[n]))
 
 
-cdef inline Vec candidate(Pixels map, const Tap* row, const Tap* column, intp n, Loop loop, Access access) noexcept nogil:
+cdef inline Vec candidate(
+    Pixels map, const Tap* row, const Tap* column, intp n, Loop loop, Access access
+) noexcept nogil:
     cdef Vec value = get_cell(map, map.data + row.cell * map.row + column.cell * map.column, n, access)
     cdef Vec total = splat(0)
     cdef int a, b
@@ -174,11 +176,14 @@ cdef inline void search(
 
 
 cdef inline void visit_bin(
-    const Bins* bins, Taps taps, intp i, intp j, intp channel, Loop loop, int count, Access access, int even, Flags unseen
+    const Bins* bins, Taps taps, intp i, intp j, intp channel, Loop loop, int count, Access access, int even,
+    Flags unseen,
 ) noexcept nogil:
     """Do one bin for `count` vectors from `channel` on. Only `unseen` lanes may be added to the map."""
     cdef Pixels map = bins.map, pooled = bins.pooled, winners = bins.winners
-    cdef lane_t* bin = pooled.data + channel * (1 if access == WIDE else pooled.channel) + i * pooled.row + j * pooled.column
+    cdef lane_t* bin = (
+        pooled.data + channel * (1 if access == WIDE else pooled.channel) + i * pooled.row + j * pooled.column
+    )
     cdef Vec[STRIP] values
     cdef Vec[STRIP] winner
     cdef int n

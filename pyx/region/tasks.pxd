@@ -15,6 +15,7 @@ cdef struct Worker:
     lane_t* second_tile
     Pixels x, gradient
     Access x_access, gradient_access
+    intp unpolled
 
 cdef extern intp lay_out(Worker* worker, Job* job, char* scratch) noexcept nogil
 cdef extern void run_tasks(void* given, intp first, intp last, char* scratch) noexcept nogil

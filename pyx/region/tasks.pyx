@@ -15,6 +15,9 @@ from runtime.tasks cimport interrupted
 from simd.convert cimport is_lane_type
 from simd.vector cimport lane_t
 
+cdef enum:
+    TAPS_BETWEEN_POLLS = 4096
+
 # The channels and bins of one task.
 cdef struct Unit:
     intp block, box_class, channel, channels, source_channel
@@ -28,6 +31,7 @@ cdef intp lay_out(Worker* worker, Job* job, char* scratch) noexcept nogil:
     cdef Table* table
     cdef int axis
     worker.job, worker.bins.separable = job, job.offsets == NULL
+    worker.unpolled = worker.bins.rows.count = worker.bins.columns.count = 0
     worker.bins.empty = job.empty if job.direction == FORWARD else <lane_t>0
     for axis in range(2):
         table = &worker.bins.columns if axis else &worker.bins.rows
@@ -179,10 +183,20 @@ cdef void slopes_part(Worker* worker, const Level* level, const Unit* unit, Area
                 )
 
 
+cdef inline bint is_stopped(Worker* worker) noexcept nogil:
+    """Ask about interrupts only after some work, since a part may be a single small bin."""
+    worker.unpolled += 1 + worker.bins.rows.count * worker.bins.columns.count
+    if worker.unpolled < TAPS_BETWEEN_POLLS:
+        return False
+    if not interrupted():
+        worker.unpolled = 0
+    return worker.unpolled > 0
+
+
 cdef void visit_box(Worker* worker, const Level* level, const Unit* unit, intp box) noexcept nogil:
     cdef const Job* job = worker.job
     cdef Area part = unit.bins
-    while part.top < unit.bins.bottom and not interrupted():
+    while part.top < unit.bins.bottom and not is_stopped(worker):
         part.bottom = min(part.top + job.tile_rows, unit.bins.bottom)
         worker.bins.height = part.bottom - part.top
         if job.direction != SLOPES and (job.reads_x or job.geometry.reducer == MEAN):

@@ -8,8 +8,8 @@ from cython.parallel cimport prange
 from posix.time cimport CLOCK_MONOTONIC, clock_gettime, clockid_t, timespec
 
 from runtime.arrays cimport (
-    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, Array, Type,
-    intp,
+    BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64, Array, Strides,
+    Type, intp,
 )
 from runtime.tasks cimport Tasks
 
@@ -188,9 +188,29 @@ cdef Type type_of(object dtype) noexcept:
 
 cdef Array view(object array) noexcept:
     if array is None:
-        return Array(NULL, 0, 0, BOOL)
+        return Array(NULL, 0, 0, BOOL, NULL)
     cdef cnp.ndarray known = <cnp.ndarray>array
-    return Array(cnp.PyArray_BYTES(known), cnp.PyArray_SIZE(known), cnp.PyArray_ITEMSIZE(known), type_of(known.descr))
+    cdef intp size = cnp.PyArray_SIZE(known)
+    return Array(cnp.PyArray_BYTES(known), size, cnp.PyArray_ITEMSIZE(known), type_of(known.descr), NULL)
+
+
+cdef Array view_strided(object array, Strides* strides) noexcept:
+    """View an array whose elements are numbered in C order, whatever its strides."""
+    cdef Array result = view(array)
+    cdef intp size, step
+    cdef int axis, last = 0
+    if array is None:
+        return result
+    strides.size[0], strides.step[0] = 1, result.itemsize
+    for axis in range((<cnp.ndarray>array).ndim - 1, -1, -1):
+        size, step = (<cnp.ndarray>array).shape[axis], (<cnp.ndarray>array).strides[axis]
+        if size == 1 or (strides.size[last] > 1 and step == strides.size[last] * strides.step[last]):
+            strides.size[last] *= size
+        else:
+            last += strides.size[last] > 1
+            strides.size[last], strides.step[last] = size, step
+    strides.dims, result.strides = last + 1, strides
+    return result
 
 
 cdef object journal():

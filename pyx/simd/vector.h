@@ -52,6 +52,7 @@ typedef __m128i X86Bits;
 #define VECTOR_OF(type) type __attribute__((vector_size(LANES * sizeof(type))))
 #define CONVERT __builtin_convertvector
 #define IS_FLOAT32 (LANE_IS_FLOAT && LANE_BITS == 32)
+#define IS_FLOAT64 (LANE_IS_FLOAT && LANE_BITS == 64)
 
 typedef LANE lane_t;
 typedef PASTE(int, LANE_BITS, _t) bits_t;
@@ -332,6 +333,15 @@ PRIMITIVE Vec load_uint8(const void *p) { return (Vec)_mm256_cvtepu8_epi16(_mm_l
 PRIMITIVE Vec load_uint8(const void *p) { return (Vec)_mm_unpacklo_epi8(_mm_loadl_epi64(p), _mm_setzero_si128()); }
 #else
 PRIMITIVE Vec load_uint8(const void *p) { return CONVERT(ints_from_uint8(p), Vec); }
+#endif
+#if LANE_BITS == 8
+PRIMITIVE Flags nonzero_bytes(const void *p) { return unequal(load(p), splat(0)); }
+#elif defined(AVX2) && LANE_BITS == 64
+PRIMITIVE Flags nonzero_bytes(const void *p) { return (Bits)_mm256_cvtepu8_epi64(_mm_cvtsi32_si128(READ(int, p))) > 0; }
+#elif LANE_BITS == 32 && !defined(AVX512)
+PRIMITIVE Flags nonzero_bytes(const void *p) { return ints_from_uint8(p) > 0; }
+#else
+PRIMITIVE Flags nonzero_bytes(const void *p) { return unequal(load_uint8(p), splat(0)); }
 #endif
 PRIMITIVE Vec load_uint16(const void *p) { return CONVERT(ints_from_uint16(p), Vec); }
 PRIMITIVE Vec load_int16(const void *p) { return CONVERT(ints_from_int16(p), Vec); }

@@ -17,6 +17,7 @@ cdef extern from "simd/vector.h" nogil:
         LANE_BITS
         LANE_IS_FLOAT
         IS_FLOAT32
+        IS_FLOAT64
         VECTOR_BYTES
         BLOCK_LANES
         MANTISSA_BITS
@@ -75,6 +76,7 @@ cdef extern from "simd/vector.h" nogil:
     Vec high_halves(Vec a, Vec b)
 
     Vec load_uint8(const void* p)
+    Flags nonzero_bytes(const void* p)
     Vec load_uint16(const void* p)
     Vec load_int16(const void* p)
     Vec load_float16(const void* p)

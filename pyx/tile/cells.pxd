@@ -6,29 +6,42 @@ from plan.axis cimport DIMS
 from plan.boxes cimport Box
 from runtime.arrays cimport Array, intp
 from simd.vector cimport Vec, lane_t
+from tile.borders cimport Border
+from tile.views cimport View, array_view
 
-cdef enum:
-    MOST_MASK_DIMS = 64
-
-# A mask as a virtual array shaped like x, its axes merged where they can be, innermost first.
+# A mask is a view that is broadcast to the shape of x.
 cdef struct Mask:
-    const char* data
-    intp itemsize
-    uint64_t bits       # those that make an element nonzero: all but a float's sign
-    int dims
-    intp[MOST_MASK_DIMS] size
-    intp[MOST_MASK_DIMS] stride
+    Array array
+    uint64_t bits   # These make an element nonzero: all but a float's sign.
 
 cdef struct Cells:
     Array array
-    intp[DIMS] stride
-    const Mask* mask
+    intp[DIMS] stride           # These number the elements of the array, the mask and the weights alike.
+    Array rows                  # If its data is not NULL, kernels may read the array as this one...
+    intp[DIMS] row_stride       # ... with these strides.
+    Mask mask
+    Array weights
+    lane_t weight_scale         # This power of two keeps sums of weights in range.
     bint has_nodata
     lane_t nodata
     const uint64_t* exact_nodata    # This stands in for `nodata` where lanes cannot tell all 64-bit integers apart.
+    const Border* borders       # There is one for each axis, or this is NULL.
 
-cdef extern void read_mask(const void* operand, intp start, intp count, lane_t* row) noexcept nogil
+cdef extern void read_mask(const Mask* mask, intp start, intp count, lane_t* row) noexcept nogil
+cdef extern void walk_cells(const Cells* cells, bint validity, const Box* box, lane_t* tile) noexcept nogil
 cdef extern void hide_invalid(
-    const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, Vec yes, Vec no
+    const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, Vec yes, Vec no, bint weighs
 ) noexcept nogil
-cdef extern double value_or_zero(const Cells* cells, intp position) noexcept nogil
+cdef extern double value_or_zero(const Cells* cells, const intp* position) noexcept nogil
+
+
+cdef inline View view_of_cells(const Cells* cells, const Box* box) noexcept nogil:
+    return array_view(&cells.rows, cells.row_stride, box)
+
+
+cdef inline bint has_weights(const Cells* cells) noexcept nogil:
+    return cells.weights.data != NULL
+
+
+cdef inline void read_cells(const Cells* cells, const Box* box, lane_t* tile) noexcept nogil:
+    walk_cells(cells, False, box, tile)

@@ -1,108 +1,130 @@
-# The cells of an input, and which of them are valid.
+# The cells of an input: where they lie, which of them are valid, and what they weigh.
 
 from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
+from plan.axis cimport CHANNEL, DEPTH, DIMS
 from plan.boxes cimport Box, volume
 from runtime.arrays cimport intp
-from simd.convert cimport fill, is_nan, read_one
-from simd.vector cimport LANES, Flags, Vec, choose, equal, every_lane, lane_t, load, splat, store, unequal
-from tile.transfer cimport walk
+from simd.convert cimport fill
+from simd.vector cimport (
+    LANES, LANE_IS_FLOAT, Flags, Vec, choose, equal, every_lane, lane_t, load, splat, store, unequal,
+)
+from tile.borders cimport walk_bordered
+from tile.strided cimport Word, read_stretch, walk_elements
+from tile.transfer cimport Transfer, walk
 
-ctypedef fused MaskElement:
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
+cdef enum:
+    MARKED = 256    # So many cells are marked at a time where weights and a mask meet.
 
 
-cdef inline void flag_nonzero(MaskElement bits, const char* first, intp stride, intp count, lane_t* row) noexcept nogil:
-    cdef MaskElement element = 0
+cdef inline void flag_nonzero(Word bits, const char* first, intp step, intp count, lane_t* row) noexcept nogil:
+    cdef Word element = 0
     cdef intp i
-    if stride == 0:
-        memcpy(&element, first, sizeof(MaskElement))
+    if step == 0:
+        memcpy(&element, first, sizeof(Word))
         fill(row, count, <lane_t>((element & bits) != 0))
-    elif stride == sizeof(MaskElement):
+    elif step == sizeof(Word):
         for i in range(count):
-            memcpy(&element, first + i * sizeof(MaskElement), sizeof(MaskElement))
+            memcpy(&element, first + i * sizeof(Word), sizeof(Word))
             row[i] = <lane_t>((element & bits) != 0)
     else:
         for i in range(count):
-            memcpy(&element, first + i * stride, sizeof(MaskElement))
+            memcpy(&element, first + i * step, sizeof(Word))
             row[i] = <lane_t>((element & bits) != 0)
 
 
-cdef void read_mask(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
-    """Write 1 for each valid cell of x[start:start + count], and 0 for the others."""
+cdef inline void flag_valid(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil:
     cdef const Mask* mask = <const Mask*>operand
-    cdef intp[MOST_MASK_DIMS] at
-    cdef const char* element = mask.data
-    cdef intp length
-    cdef int dim
-    for dim in range(mask.dims):
-        at[dim] = start % mask.size[dim]
-        start //= mask.size[dim]
-        element += at[dim] * mask.stride[dim]
-    while True:
-        length = min(count, mask.size[0] - at[0])
-        if mask.itemsize == 1:
-            flag_nonzero(<uint8_t>mask.bits, element, mask.stride[0], length, row)
-        elif mask.itemsize == 2:
-            flag_nonzero(<uint16_t>mask.bits, element, mask.stride[0], length, row)
-        elif mask.itemsize == 4:
-            flag_nonzero(<uint32_t>mask.bits, element, mask.stride[0], length, row)
-        else:
-            flag_nonzero(mask.bits, element, mask.stride[0], length, row)
-        row += length
-        count -= length
-        if count == 0:
-            return
-        element -= at[0] * mask.stride[0]
-        at[0], dim = 0, 1
-        while at[dim] == mask.size[dim] - 1:
-            element -= at[dim] * mask.stride[dim]
-            at[dim], dim = 0, dim + 1
-        at[dim] += 1
-        element += mask.stride[dim]
+    if mask.array.itemsize == 1:
+        flag_nonzero(<uint8_t>mask.bits, first, step, count, row)
+    elif mask.array.itemsize == 2:
+        flag_nonzero(<uint16_t>mask.bits, first, step, count, row)
+    elif mask.array.itemsize == 4:
+        flag_nonzero(<uint32_t>mask.bits, first, step, count, row)
+    else:
+        flag_nonzero(mask.bits, first, step, count, row)
+
+
+cdef void read_mask(const Mask* mask, intp start, intp count, lane_t* row) noexcept nogil:
+    """Write 1 for each valid cell of x[start:start + count], and 0 for the others."""
+    walk_elements(flag_valid, mask, &mask.array, start, count, row)
+
+
+cdef inline void hide_words(const void* nodata, char* first, intp step, intp count, lane_t* row) noexcept nogil:
+    cdef intp i
+    for i in range(count):
+        if (<const uint64_t*>(first + i * step))[0] == (<const uint64_t*>nodata)[0]:
+            row[i] = 0
 
 
 cdef void read_validity(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
-    """Write 0 for each cell that the mask or a 64-bit `nodata` hides, and 1 for the others."""
+    """Write each cell's weight, which is 1 by default, or 0 if the mask or a 64-bit `nodata` hides it."""
     cdef const Cells* cells = <const Cells*>operand
-    cdef const uint64_t* words = <const uint64_t*>cells.array.data
-    cdef intp i
-    if cells.mask != NULL:
-        read_mask(cells.mask, start, count, row)
+    cdef lane_t[MARKED] valid
+    cdef intp done, i
+    if has_weights(cells):
+        read_stretch(&cells.weights, start, count, row)
+        for done from 0 <= done < count * (cells.mask.array.data != NULL) by MARKED:
+            read_mask(&cells.mask, start + done, min(count - done, <intp>MARKED), valid)
+            for i in range(min(count - done, <intp>MARKED)):
+                row[done + i] *= valid[i]
+    elif cells.mask.array.data != NULL:
+        read_mask(&cells.mask, start, count, row)
     else:
         fill(row, count, 1)
-    for i in range(count if cells.exact_nodata != NULL else 0):
-        row[i] = <lane_t>0 if words[start + i] == cells.exact_nodata[0] else row[i]
+    if cells.exact_nodata != NULL:
+        walk_elements(hide_words, cells.exact_nodata, &cells.array, start, count, row)
+
+
+cdef void walk_cells(const Cells* cells, bint validity, const Box* box, lane_t* tile) noexcept nogil:
+    """Read the values or the weights of a box into a dense tile."""
+    cdef Transfer transfer = read_validity if validity else read_stretch
+    cdef const void* operand = <const void*>cells if validity else <const void*>&cells.array
+    cdef lane_t[DIMS] constants
+    cdef int dim
+    if cells.borders == NULL:
+        walk(transfer, operand, cells.stride, box, tile)
+        return
+    for dim in range(DEPTH, CHANNEL):
+        if validity:
+            constants[dim] = cells.exact_nodata == NULL or cells.borders[dim].word != cells.exact_nodata[0]
+        else:
+            constants[dim] = cells.borders[dim].constant
+    walk_bordered(transfer, operand, cells.stride, cells.borders, constants, box, tile)
 
 
 cdef void hide_invalid(
-    const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, Vec yes, Vec no
+    const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, Vec yes, Vec no, bint weighs
 ) noexcept nogil:
-    """Replace invalid values by `hidden`, and mark each cell `yes` or `no`."""
-    cdef bint has_mask = cells.mask != NULL or cells.exact_nodata != NULL
+    """Replace invalid values by `hidden`, and mark each cell `yes` or `no`; if it `weighs`, `yes` is its weight."""
+    cdef bint is_marked = cells.mask.array.data != NULL or cells.exact_nodata != NULL or has_weights(cells)
     cdef bint has_nodata = cells.has_nodata, nodata_is_nan = cells.nodata != cells.nodata
-    cdef Vec value, nodata = splat(cells.nodata)
+    cdef Vec value, nodata = splat(cells.nodata), scale = splat(cells.weight_scale)
     cdef Flags valid
     cdef intp i, count = volume(box)
-    if has_mask:
-        walk(read_validity, cells, cells.stride, box, marks)
+    weighs = weighs and has_weights(cells)
+    if is_marked:
+        walk_cells(cells, True, box, marks)
     for i from 0 <= i < count by LANES:
         value = load(values + i)
-        valid = unequal(load(marks + i), splat(0)) if has_mask else every_lane(True)
+        valid = unequal(load(marks + i), splat(0)) if is_marked else every_lane(True)
         if has_nodata:
             valid = valid & (equal(value, value) if nodata_is_nan else unequal(value, nodata))
         store(values + i, choose(valid, value, splat(hidden)))
-        store(marks + i, choose(valid, yes, no))
+        store(marks + i, choose(valid, load(marks + i) * scale if LANE_IS_FLOAT and weighs else yes, no))
 
 
-cdef double value_or_zero(const Cells* cells, intp position) noexcept nogil:
+cdef double value_or_zero(const Cells* cells, const intp* position) noexcept nogil:
     """Return one cell, or 0 if it is invalid."""
-    cdef lane_t valid, value = read_one(&cells.array, position)
-    read_validity(cells, position, 1, &valid)
-    if cells.has_nodata and (value == cells.nodata or (is_nan(value) and is_nan(cells.nodata))):
-        return 0
-    return value if valid else 0
+    cdef lane_t[LANES] value
+    cdef lane_t[LANES] mark
+    cdef Box one
+    cdef int dim
+    for dim in range(DIMS):
+        one.start[dim], one.size[dim] = position[dim], 1
+    store(value, splat(0))
+    store(mark, splat(0))
+    read_cells(cells, &one, value)
+    hide_invalid(cells, &one, value, mark, 0, splat(1), splat(0), False)
+    return value[0]

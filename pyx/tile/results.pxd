@@ -4,12 +4,14 @@ from plan.axis cimport DIMS
 from runtime.arrays cimport EMPTY_WINDOW, Array, Outcome, intp
 from simd.vector cimport (
     LANES, LANE_IS_FLOAT, Flags, Vec, any_lane, at_most, choose, equal, every_lane, lane_t, less, load, splat, store,
+    zero_unless,
 )
 
 # What stands in the result for a window without valid cells.
 cdef struct Holes:
     bint filled, refused
     lane_t value
+    intp min_count
     # Averages from `low` to `high` would round to `nodata`, so they move to the value below or above it.
     bint avoided
     lane_t low, nodata, high, below, above
@@ -17,7 +19,10 @@ cdef struct Holes:
 cdef struct Results:
     Array values, indices
     Array totals    # A backward pass may need the valid cells or the first moment of each window.
+    Array means     # ... or its mean.
     intp[DIMS] stride
+    Array rows      # If its data is not NULL, kernels may write the values as this array...
+    intp[DIMS] row_stride   # ... with these strides.
     Holes holes
 
 
@@ -44,16 +49,24 @@ cdef inline void avoid_nodata(lane_t* values, intp count, Holes holes) noexcept 
         store(values + i, choose(near, moved, value))
 
 
-cdef inline void fill_empty(lane_t* values, const lane_t* marks, intp count, lane_t empty, lane_t nodata) noexcept nogil:
+cdef inline void fill_empty(lane_t* values, const lane_t* marks, intp count, lane_t empty, lane_t hole) noexcept nogil:
     cdef intp i
     for i from 0 <= i < count by LANES:
-        store(values + i, choose(equal(load(marks + i), splat(empty)), splat(nodata), load(values + i)))
+        store(values + i, choose(equal(load(marks + i), splat(empty)), splat(hole), load(values + i)))
+
+
+cdef inline void drop_small_counts(lane_t* counts, intp count, intp least) noexcept nogil:
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        store(counts + i, zero_unless(at_most(splat(<lane_t>least), load(counts + i)), load(counts + i)))
 
 
 cdef inline void mark_holes(
-    const Holes* holes, lane_t* values, const lane_t* marks, intp count, lane_t empty, Outcome* outcome
+    const Holes* holes, lane_t* values, lane_t* marks, intp count, lane_t empty, Outcome* outcome
 ) noexcept nogil:
     """Give the windows whose mark is `empty` their hole, and keep the other results from looking like one."""
+    if holes.min_count > 1:
+        drop_small_counts(marks, count, holes.min_count)
     if LANE_IS_FLOAT and holes.avoided:
         avoid_nodata(values, count, holes[0])
     if holes.filled:

@@ -3,6 +3,7 @@
 from plan.boxes cimport Box, offset_in
 from runtime.arrays cimport Array, intp
 from simd.vector cimport lane_t
+from tile.strided cimport read_stretch, write_stretch
 from tile.views cimport View
 
 # Moves `count` adjacent elements of an operand, from number `start` on, to or from a row of lanes.
@@ -11,8 +12,6 @@ ctypedef void (*Transfer)(const void* operand, intp start, intp count, lane_t* r
 cdef extern void walk_from(
     Transfer transfer, const void* operand, intp origin, const intp* stride, const Box* box, lane_t* tile
 ) noexcept nogil
-cdef extern void read_stretch(const void* array, intp start, intp count, lane_t* row) noexcept nogil
-cdef extern void write_stretch(const void* array, intp start, intp count, lane_t* row) noexcept nogil
 cdef extern void clear(const View* view, const Box* box) noexcept nogil
 
 

@@ -4,8 +4,7 @@ from libc.string cimport memset
 
 from plan.axis cimport DIMS
 from plan.boxes cimport Box, volume
-from runtime.arrays cimport Array, intp
-from simd.convert cimport read_lanes, write_lanes
+from runtime.arrays cimport intp
 from simd.vector cimport lane_t
 from tile.views cimport Loop, View, loops_over, scratch_view
 
@@ -30,14 +29,6 @@ cdef void walk_from(
 
 cdef void clear_stretch(const void* lanes, intp start, intp count, lane_t* _row) noexcept nogil:
     memset(<lane_t*>lanes + start, 0, count * sizeof(lane_t))
-
-
-cdef void read_stretch(const void* array, intp start, intp count, lane_t* row) noexcept nogil:
-    read_lanes(<const Array*>array, start, count, row)
-
-
-cdef void write_stretch(const void* array, intp start, intp count, lane_t* row) noexcept nogil:
-    write_lanes(<const Array*>array, start, count, row)
 
 
 cdef void clear(const View* view, const Box* box) noexcept nogil:

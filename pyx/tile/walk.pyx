@@ -1,7 +1,7 @@
 # The walk over the tiles of a result. It cuts the work up, and leaves all arithmetic to a `Reducer`.
 #
-# A footprint that is out of reach is halved into pieces whose partial results are merged. That bounds scratch, and makes
-# long sums pairwise. If there are too few tiles for the threads, each is cut into slices in the same way.
+# A footprint that is out of reach is halved into pieces whose partial results are merged. That bounds scratch, and
+# makes long sums pairwise. If tiles are too few for the threads, each is cut into slices in the same way.
 
 from libc.string cimport memcpy
 
@@ -58,7 +58,7 @@ cdef void walk_tiles(const Walk* walk, const Box* region, intp first, intp last)
             reduce_pieces(walk, &source, &target, walk.result)
             walk.reducer.finish(walk.reducer.state, &target, walk.result)
         else:
-            result = array_view(&walk.direct.values, walk.direct.stride, &target)
+            result = array_view(&walk.direct.rows, walk.direct.row_stride, &target)
             walk.reducer.reduce(walk.reducer.state, &source, &target, &result)
 
 

@@ -1,0 +1,34 @@
+"""Race the jobs of array users on one thread, and print a Markdown table. An argument is a pattern for their names."""
+
+import re
+import sys
+
+import numba
+import numpy as np
+from benchmarks.array_jobs import JOBS
+from race import time_alternately
+
+import pooling
+
+OUR_OWN = ("plain padding", "dense", "no gaps")
+
+
+def row(job):
+    ours, rivals = job.build()
+    for name in rivals.keys() - OUR_OWN:
+        # The peers' running sums drift, hence the wide tolerance.
+        np.testing.assert_allclose(ours(), rivals[name](), rtol=0.02, atol=0.02, err_msg=name)
+    times = time_alternately({"ours": ours, **rivals}, 1, 7)
+    rival = min(rivals, key=times.get)
+    ratio = times[rival] / times["ours"]
+    bold = "**" * (ratio < job.target)
+    return f"| {job.name} | {times['ours'] * 1e6:,.0f} | {rival} | {bold}{ratio:.2f}{bold} | {job.target:.2g} |"
+
+
+if __name__ == "__main__":
+    for library in (pooling, numba):
+        library.set_num_threads(1)
+    print("| job | µs | fastest rival | rival/ours | target |\n|---|--:|---|--:|--:|")
+    for job in JOBS:
+        if re.search(sys.argv[1] if sys.argv[1:] else "", job.name):
+            print(row(job), flush=True)

@@ -1,0 +1,118 @@
+"""Jobs on rasters, cubes and series. Each is our call and its rivals: other libraries, or our own plainer call."""
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import NamedTuple
+
+import numpy as np
+
+import pooling
+
+from .workload import random_values
+
+
+class Job(NamedTuple):
+    name: str
+    target: float  # The least ratio of the fastest rival's time to ours.
+    build: Callable  # It returns our call, and the rivals by name.
+
+
+def field(shape, dtype="float32", gaps=0.0):
+    rng = np.random.default_rng(0)
+    x = random_values(rng, shape, np.dtype(dtype))
+    if gaps:
+        x[rng.random(shape) < gaps] = np.nan if x.dtype.kind == "f" else 0
+    return x
+
+
+def through_xarray(kind, method, shape, dtype, gaps, options):
+    xarray = import_module("xarray")
+    import_module("pooling.xarray")
+    dims = ("time", "lat", "lon")
+    cube = xarray.DataArray(field(shape, dtype, gaps), dict(zip(dims, map(np.arange, shape), strict=True)), dims)
+
+    def call(source, **settings):
+        with xarray.set_options(**settings):
+            return getattr(getattr(source, kind)(**options), method)()
+
+    return partial(call, cube.pooling), {
+        "xarray, numbagg": partial(call, cube, use_numbagg=True, use_bottleneck=True),
+        "xarray, bottleneck": partial(call, cube, use_numbagg=False, use_bottleneck=True),
+    }
+
+
+def moving(operator, theirs, length, size, dtype):
+    x = field(length, dtype)
+    ours = partial(getattr(pooling, operator), x, size, 1, [(size - 1, 0)], min_count=size)
+    return ours, {"bottleneck": lambda: getattr(import_module("bottleneck"), theirs)(x, size)}
+
+
+def bordered(operator, shape, dtype, size, border):
+    plain = partial(getattr(pooling, operator), field(shape, dtype), size, 1, size // 2, axes=(-2, -1))
+    return partial(plain, border=border), {"plain padding": plain}
+
+
+def cropped(operator, shape, dtype, size, stride):
+    view = field(shape, dtype)[..., 5:-19, 7:-21]
+    call = partial(getattr(pooling, operator), kernel_size=size, stride=stride, axes=(-2, -1))
+    return partial(call, view), {"dense": partial(call, view.copy())}
+
+
+def with_gaps(operator, shape, dtype, size, stride, keyword):
+    x = field(shape, dtype, 0.2)
+    call = partial(getattr(pooling, operator), kernel_size=size, stride=stride, axes=(-2, -1))
+    nodata = np.nan if x.dtype.kind == "f" else 0
+    gaps = {"nodata": nodata} if keyword == "nodata" else {"mask": (x == x) & (x != nodata)}
+    return partial(call, x, **gaps), {"no gaps": partial(call, field(shape, dtype))}
+
+
+CUBE, IMAGE, STACK = (12, 360, 720), (720, 1280), (6, 301, 517)
+BLOCKS = {"lat": 4, "lon": 4}
+JOBS = [
+    *[
+        Job(f"{name} {method}, {dtype}", 10, partial(through_xarray, kind, method, shape, dtype, gaps, given))
+        for name, kind, method, shape, dtype, gaps, given in [
+            ("coarsen 4x4", "coarsen", "mean", CUBE, "float32", 0.3, BLOCKS),
+            ("coarsen 4x4", "coarsen", "std", CUBE, "float32", 0.3, BLOCKS),
+            ("coarsen 4x4", "coarsen", "max", CUBE, "float64", 0.3, BLOCKS),
+            ("coarsen 3x5", "coarsen", "mean", STACK, "float64", 0.3, {"lat": 3, "lon": 5, "boundary": "trim"}),
+            ("coarsen 7 days", "coarsen", "sum", (364, 60, 90), "float32", 0.3, {"time": 7}),
+            ("rolling 3x3", "rolling", "mean", CUBE, "float32", 0.3, {"lat": 3, "lon": 3, "min_periods": 1}),
+            ("rolling 5x5", "rolling", "std", STACK, "float64", 0.3, {"lat": 5, "lon": 5, "min_periods": 9}),
+            ("rolling 31 days", "rolling", "mean", (364, 60, 90), "float32", 0.1, {"time": 31, "min_periods": 20}),
+            ("rolling 31 days", "rolling", "std", (364, 60, 90), "float32", 0.1, {"time": 31, "min_periods": 20}),
+        ]
+    ],
+    *[
+        Job(f"moving std of {size}, {dtype}", 2, partial(moving, "std_pool", "move_std", 10**6, size, dtype))
+        for size, dtype in [(25, "float32"), (25, "float64"), (200, "float64")]
+    ],
+    *[
+        Job(f"{name} {size}x{size} {border}, {dtype}", 1 / 1.15, partial(bordered, name, shape, dtype, size, border))
+        for name, shape, dtype, size, border in [
+            ("avg_pool", IMAGE, "float32", 3, "reflect"),
+            ("avg_pool", STACK, "float64", 9, "wrap"),
+            ("max_pool", IMAGE, "uint8", 5, "nearest"),
+            ("max_pool", IMAGE, "float32", 21, "mirror"),
+        ]
+    ],
+    *[
+        Job(f"{name} {size}x{size} of a crop, {dtype}", 0.8, partial(cropped, name, shape, dtype, size, stride))
+        for name, shape, dtype, size, stride in [
+            ("max_pool", IMAGE, "float32", 2, 2),
+            ("avg_pool", STACK, "float64", 3, 1),
+            ("max_pool", IMAGE, "uint8", 3, 2),
+        ]
+    ],
+    *[
+        Job(f"{name} {size}x{size} {how}, {dtype}", 1 / 1.7, partial(with_gaps, name, shape, dtype, size, stride, how))
+        for name, shape, dtype, size, stride in [
+            ("avg_pool", IMAGE, "float32", 4, 4),
+            ("avg_pool", IMAGE, "uint16", 2, 2),
+            ("avg_pool", STACK, "float64", 3, 1),
+            ("max_pool", IMAGE, "float32", 2, 2),
+        ]
+        for how in ("nodata", "mask")
+    ],
+]

@@ -1,0 +1,27 @@
+# What other files use of borders.pyx.
+
+from libc.stdint cimport uint64_t
+
+from plan.axis cimport Axis
+from plan.boxes cimport Box
+from runtime.arrays cimport intp
+from simd.vector cimport lane_t
+from tile.transfer cimport Transfer
+
+cdef enum BorderMode:
+    NO_BORDER, REFLECT, MIRROR, NEAREST, WRAP, CONSTANT
+
+cdef struct Border:
+    BorderMode mode
+    intp length     # The array has this many cells along the axis.
+    intp origin     # Position 0 stands for this cell, which may lie outside the array.
+    lane_t constant
+    uint64_t word   # These are the bits of a 64-bit constant.
+
+cdef extern void walk_bordered(
+    Transfer transfer, const void* operand, const intp* stride, const Border* borders, const lane_t* constants,
+    const Box* box, lane_t* tile,
+) noexcept nogil
+cdef extern void index_repeated_cells(
+    const Border* borders, const Axis* axes, lane_t* positions, intp count
+) noexcept nogil
