@@ -48,7 +48,7 @@ FLAGS += ["-fno-inline-functions-called-once", "-fno-inline-functions"]
 FLAGS += ["-fno-tree-slp-vectorize"]  # It joins fields that were just stored one by one, which stalls the load.
 FLAGS += ["-Wno-unused", "-Wno-psabi", "-Wno-overflow"]  # These are about code that a lane type never reaches.
 USER_FLAGS = os.environ.get("POOLING_CFLAGS", "").split()  # Unlike CFLAGS, these come last and so win.
-WITHOUT_LOOPS = ["engines/window.pyx", "engines/planner.pyx"]  # These gain nothing from -O3.
+WITHOUT_LOOPS = ["engines/window.pyx", "engines/rank.pyx", "engines/planner.pyx"]  # These gain nothing from -O3.
 # The kernels rely on inlining to turn constant arguments into separate loops.
 INLINING = {"CYTHON_INLINE": "inline __attribute__((always_inline))"}
 DIRECTIVES = {

@@ -1,4 +1,4 @@
-"""Halve a Zarr volume four times the size of two workers' memory, beside `dask.array.coarsen`. Needs zarr."""
+"""Store four levels of a Zarr volume four times the size of two workers' memory, beside `da.coarsen`. Needs zarr."""
 
 import tempfile
 import time
@@ -13,15 +13,15 @@ import pooling.dask
 SHAPE, CHUNKS, WORKER_BYTES = (1024, 1024, 2048), (128, 256, 256), 2**29
 
 
-def seconds_to_store(level, path):
+def seconds_to_store(levels, path):
     began = time.perf_counter()
-    da.store(
-        level,
+    stores = [
         zarr.create_array(
-            path, shape=level.shape, chunks=level.chunksize, dtype=level.dtype, compressors=None, overwrite=True
-        ),
-        lock=False,
-    )
+            f"{path}{number}", shape=each.shape, chunks=each.chunksize, dtype=each.dtype, compressors=None
+        )
+        for number, each in enumerate(levels)
+    ]
+    da.store(levels, stores, lock=False)
     return time.perf_counter() - began
 
 
@@ -30,14 +30,15 @@ if __name__ == "__main__":
         n_workers=2, threads_per_worker=1, memory_limit=WORKER_BYTES, host="127.0.0.1", dashboard_address=None
     )
     with tempfile.TemporaryDirectory() as folder, cluster, Client(cluster):
-        seconds_to_store(
-            da.random.default_rng(0).integers(4096, size=SHAPE, chunks=CHUNKS, dtype=np.uint16), f"{folder}/x"
-        )
-        x = da.from_zarr(f"{folder}/x")
-        ours = seconds_to_store(pooling.dask.avg_pool(x, 2, layout="DHW", dtype=np.uint16), f"{folder}/ours")
+        noise = da.random.default_rng(0).integers(4096, size=SHAPE, chunks=CHUNKS, dtype=np.uint16)
+        seconds_to_store([noise], f"{folder}/x")
+        x = da.from_zarr(f"{folder}/x0")
+        ours = seconds_to_store(pooling.dask.pyramid(x, 4), f"{folder}/ours")
+        means = [da.coarsen(np.mean, x, dict.fromkeys(range(3), 2**level)) for level in (1, 2, 3, 4)]
         theirs = seconds_to_store(
-            da.coarsen(np.mean, x, {0: 2, 1: 2, 2: 2}).round().astype(np.uint16), f"{folder}/theirs"
+            [each.round().astype(np.uint16).rechunk(CHUNKS) for each in means], f"{folder}/theirs"
         )
-        assert (da.from_zarr(f"{folder}/ours") == da.from_zarr(f"{folder}/theirs")).all().compute()
+        for level in range(4):
+            assert (da.from_zarr(f"{folder}/ours{level}") == da.from_zarr(f"{folder}/theirs{level}")).all().compute()
     print(f"{x.nbytes / 2**30:.0f} GiB on two workers of {WORKER_BYTES / 2**20:.0f} MiB each")
     print(f"pooling.dask {ours:.1f} s, dask.array.coarsen {theirs:.1f} s: {theirs / ours:.1f} times as fast")

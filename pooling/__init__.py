@@ -43,7 +43,19 @@ from pooling._window.global_sums import (
     global_sum_pool,
     global_sum_pool_backward,
 )
+from pooling._window.modes import global_mode_pool, global_mode_pool_backward, mode_pool, mode_pool_backward
 from pooling._window.probabilistic import probabilistic_max_pool, probabilistic_max_pool_backward
+from pooling._window.pyramid import pyramid
+from pooling._window.quantiles import (
+    global_median_pool,
+    global_median_pool_backward,
+    global_quantile_pool,
+    global_quantile_pool_backward,
+    median_pool,
+    median_pool_backward,
+    quantile_pool,
+    quantile_pool_backward,
+)
 from pooling._window.shapes import output_shape
 from pooling._window.stochastic import stochastic_pool, stochastic_pool_backward, weighted_pool, weighted_pool_backward
 from pooling._window.sums import avg_pool, avg_pool_backward, lp_pool, lp_pool_backward, sum_pool, sum_pool_backward
@@ -79,8 +91,14 @@ __all__ = [
     "global_lp_pool_backward",
     "global_max_pool",
     "global_max_pool_backward",
+    "global_median_pool",
+    "global_median_pool_backward",
     "global_min_pool",
     "global_min_pool_backward",
+    "global_mode_pool",
+    "global_mode_pool_backward",
+    "global_quantile_pool",
+    "global_quantile_pool_backward",
     "global_std_pool",
     "global_std_pool_backward",
     "global_sum_pool",
@@ -93,8 +111,12 @@ __all__ = [
     "max_pool_backward",
     "max_unpool",
     "max_unpool_backward",
+    "median_pool",
+    "median_pool_backward",
     "min_pool",
     "min_pool_backward",
+    "mode_pool",
+    "mode_pool_backward",
     "multiscale_roi_align",
     "multiscale_roi_align_backward",
     "output_shape",
@@ -104,6 +126,9 @@ __all__ = [
     "ps_roi_align_backward",
     "ps_roi_pool",
     "ps_roi_pool_backward",
+    "pyramid",
+    "quantile_pool",
+    "quantile_pool_backward",
     "roi_align",
     "roi_align_backward",
     "roi_pool",

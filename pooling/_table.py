@@ -11,7 +11,9 @@ from pooling._window import (
     extrema,
     global_extrema,
     global_sums,
+    modes,
     probabilistic,
+    quantiles,
     stochastic,
     sums,
     unpool,
@@ -48,6 +50,7 @@ class Merge(Enum):
     HALO = auto()  # Each chunk borrows the cells that its windows still need.
     BINS = auto()  # The same, for bins that depend on the length of the whole axis.
     CROP = auto()  # Each box is pooled from a crop of the chunks that it touches.
+    NONE = auto()  # Each plane must lie in one chunk.
     SELECT = auto()  # The operator itself merges the chunks' results.
     SUM = auto()  # The chunks' sums are added.
     VARIANCE = auto()  # The chunks' variances and means are joined.
@@ -116,6 +119,9 @@ _ROWS = [
     _row(sums, "lp_pool", _SLIDING, _READS_X, Merge.HALO),
     _row(variances, "var_pool", _SLIDING, _READS_X, Merge.HALO),
     _row(variances, "std_pool", _SLIDING, _READS_X, Merge.HALO),
+    _row(quantiles, "median_pool", _SLIDING, _READS_X, Merge.HALO),
+    _row(quantiles, "quantile_pool", _SLIDING, _READS_X, Merge.HALO),
+    _row(modes, "mode_pool", _SLIDING, _READS_X, Merge.HALO),
     _row(stochastic, "weighted_pool", _SLIDING, _READS_X, Merge.HALO),
     _row(stochastic, "stochastic_pool", _SLIDING, _SELECTS),
     _row(
@@ -136,6 +142,9 @@ _ROWS = [
     _row(variances, "global_std_pool", _GLOBAL, _READS_X, Merge.DEVIATION),
     _row(global_sums, "global_avg_pool", _GLOBAL, _LINEAR, Merge.MEAN),
     _row(global_sums, "global_lp_pool", _GLOBAL, _READS_X, Merge.NORM),
+    _row(quantiles, "global_median_pool", _GLOBAL, _READS_X, Merge.NONE),
+    _row(quantiles, "global_quantile_pool", _GLOBAL, _READS_X, Merge.NONE),
+    _row(modes, "global_mode_pool", _GLOBAL, _READS_X, Merge.NONE),
     _row(unpool, "max_unpool", Family.INDICES, _LINEAR, arrays=("indices",)),
     _row(pool, "roi_pool", _BOXES, _SELECTS, arrays=_ROIS),
     _row(align, "roi_align", _BOXES, _LINEAR, Merge.CROP, _ROIS),

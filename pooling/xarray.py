@@ -31,9 +31,12 @@ __all__ = ["Accessor", "Coarsen", "Rolling"]
 _OPERATORS = {"mean": "avg_pool"}  # The others have the name of their method.
 
 
+def _library(data: Any) -> Any:
+    return import_module("pooling.dask" if is_lazy(data) else "pooling")
+
+
 def _pool(method: str, data: Any, **options: Any) -> Any:
-    library = import_module("pooling.dask" if is_lazy(data) else "pooling")
-    return getattr(library, _OPERATORS.get(method, f"{method}_pool"))(data, **options)
+    return getattr(_library(data), _OPERATORS.get(method, f"{method}_pool"))(data, **options)
 
 
 def _is_float(dtype: DType) -> bool:
@@ -74,6 +77,8 @@ class _Windows:
                 )
             return self._their_result(method, array, keep_attrs, options).variable
         data = self._pool_variable(method, variable, dims, dict(options))
+        if variable.chunks and data.shape == variable.shape:
+            data = data.rechunk(variable.chunks)
         return xarray.Variable(variable.dims, data, variable.attrs if keep_attrs else None)
 
     def _reduce(self, method: str, keep_attrs: bool | None, **given: Any) -> Any:
@@ -83,9 +88,9 @@ class _Windows:
         coordinates = self._coordinates(keep_attrs, options)
         if isinstance(source, xarray.DataArray):
             result = xarray.DataArray(self._reduce_array(method, source, keep_attrs, options), coordinates)
-            return result.rename(source.name)
+            return result.rename(source.name).unify_chunks()
         arrays = {name: self._reduce_array(method, array, keep_attrs, options) for name, array in source.items()}
-        return xarray.Dataset(arrays, coordinates, source.attrs if keep_attrs else None)
+        return xarray.Dataset(arrays, coordinates, source.attrs if keep_attrs else None).unify_chunks()
 
     def mean(self, keep_attrs: bool | None = None, *, skipna: bool | None = None) -> Any:
         """Return the mean of each window."""
@@ -110,6 +115,14 @@ class _Windows:
     def std(self, keep_attrs: bool | None = None, *, skipna: bool | None = None, ddof: float | None = None) -> Any:
         """Return the standard deviation of each window; `ddof` is 0 by default."""
         return self._reduce("std", keep_attrs, skipna=skipna, ddof=ddof)
+
+    def median(self, keep_attrs: bool | None = None, *, skipna: bool | None = None) -> Any:
+        """Return the median of each window."""
+        return self._reduce("median", keep_attrs, skipna=skipna)
+
+    def mode(self, keep_attrs: bool | None = None, *, skipna: bool | None = None) -> Any:
+        """Return the most frequent value of each window, and of tied ones the smallest. Its type is that of `max`."""
+        return self._reduce("mode", keep_attrs, skipna=skipna)
 
     def count(self, keep_attrs: bool | None = None) -> Any:
         """Return how many values in each window are not NaN."""
@@ -210,7 +223,8 @@ class Rolling(_Windows):
         geometry = {"kernel_size": sizes, "stride": 1, "padding": padding, "axes": variable.get_axis_num(dims)}
         least = max(self._least or prod(sizes), options.pop("min_count", 0))
         if method == "count":
-            return _pool("sum", data == data, **geometry, dtype=FLOAT64, min_count=least, empty=np.nan)
+            present = data == data
+            return _pool("sum", present, mask=present, **geometry, dtype=FLOAT64, min_count=least, empty=np.nan)
         if not _is_float(data.dtype):
             data = data.astype(FLOAT64 if method in ("sum", "mean") else float_type(data.dtype))
         # xarray's rolling sums and extremes skip NaN whatever `skipna` says.
@@ -239,3 +253,32 @@ class Accessor:
     def rolling(self, dim: Any = None, min_periods: int | None = None, center: Any = False, **windows: int) -> Rolling:
         """Take the arguments of xarray's ``rolling``, and return windows to reduce."""
         return Rolling(self._source.rolling(dim, min_periods, center, **windows), min_periods)
+
+    def pyramid(self, levels: int, *, reduction: str = "avg", nodata: float | None = None, **factors: int) -> Any:
+        """Return a ``DataTree`` of coarser levels, named from "1", as :func:`pooling.pyramid` makes them.
+
+        Each keyword names a dimension and its factor. Floats skip NaN, unless another `nodata` is given. Coordinates
+        are the means of their blocks.
+        """
+        source = self._source
+        dataset = source if isinstance(source, xarray.Dataset) else source.to_dataset(name=source.name or "data")
+        if not factors or factors.keys() - dataset.sizes.keys():
+            raise ValueError(f"give a factor for some of the dimensions {list(dataset.sizes)}, got {factors}")
+        pooled = {}
+        for name, array in dataset.items():
+            if dims := [dim for dim in array.dims if dim in factors]:
+                hole = np.nan if nodata is None and _is_float(array.dtype) else nodata
+                options = {"reduction": reduction, "axes": array.get_axis_num(dims), "nodata": hole}
+                pooled[name] = _library(array.data).pyramid(
+                    array.data, levels, [factors[dim] for dim in dims], **options
+                )
+        tree = {}
+        for level in range(levels):
+            blocks = {dim: min(factor ** (level + 1), dataset.sizes[dim]) for dim, factor in factors.items()}
+            coordinates = dataset.pooling.coarsen(blocks, boundary="pad")._coordinates(True, {})
+            arrays = {
+                name: (array.dims, pooled[name][level] if name in pooled else array.data, array.attrs)
+                for name, array in dataset.items()
+            }
+            tree[str(level + 1)] = xarray.Dataset(arrays, coordinates, dataset.attrs).unify_chunks()
+        return xarray.DataTree.from_dict(tree)

@@ -12,8 +12,10 @@ ROIS = np.array([[0, 1.3, 0.6, 9.2, 7.7], [1, -2.1, 3.3, 6.4, 12.6], [-1, 0, 0, 
 SLIDING = {"kernel_size": (3, 2), "stride": (2, 1), "padding": (1, 0)}
 REGION = {"rois": ROIS, "output_size": (2, 3), "spatial_scale": 0.9}
 OPTIONS = {
-    **{f"{name}_pool": SLIDING for name in ("max", "min", "avg", "sum", "weighted", "var", "std")},
-    **{f"global_{name}_pool": {} for name in ("min", "sum", "var", "std")},
+    **{f"{name}_pool": SLIDING for name in ("max", "min", "avg", "sum", "weighted", "var", "std", "median", "mode")},
+    "quantile_pool": SLIDING | {"q": 0.3},
+    "global_quantile_pool": {"q": 0.8},
+    **{f"global_{name}_pool": {} for name in ("min", "sum", "var", "std", "median", "mode")},
     "lp_pool": SLIDING | {"p": 2.5},
     "stochastic_pool": SLIDING | {"rng": 5},
     "probabilistic_max_pool": {"kernel_size": 2},

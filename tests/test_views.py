@@ -115,6 +115,8 @@ def test_every_type(name, dtype):
         "adaptive_max_pool",
         "global_max_pool",
         "global_min_pool",
+        "mode_pool",
+        "global_mode_pool",
         "max_unpool",
     )
     wanted = (
@@ -148,12 +150,15 @@ def test_empty_batch_or_channels(name, axis):
 
 
 def extra_bytes(call):
+    """Take the lesser of two warm calls, since the tracer also sees what other threads allocate."""
     call()
-    tracemalloc.start()
-    result = call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak - result.nbytes
+    extras = []
+    for _ in range(2):
+        tracemalloc.start()
+        size = call().nbytes
+        extras.append(tracemalloc.get_traced_memory()[1] - size)
+        tracemalloc.stop()
+    return min(extras)
 
 
 @pytest.mark.parametrize("order", ["C", "F", "channels last"])

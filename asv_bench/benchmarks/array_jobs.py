@@ -16,6 +16,7 @@ class Job(NamedTuple):
     name: str
     target: float  # The least ratio of the fastest rival's time to ours.
     build: Callable  # It returns our call, and the rivals by name.
+    agrees: bool = True  # The rivals give our result.
 
 
 def field(shape, dtype="float32", gaps=0.0):
@@ -67,6 +68,44 @@ def with_gaps(operator, shape, dtype, size, stride, keyword):
     return partial(call, x, **gaps), {"no gaps": partial(call, field(shape, dtype))}
 
 
+def median_filter(shape, dtype, size, rival):
+    x = field(shape, dtype)
+    ours = partial(pooling.median_pool, x, size, 1, size // 2, border="nearest", dtype=dtype)
+    if rival == "OpenCV":
+        return ours, {rival: lambda: import_module("cv2").medianBlur(x, size)}
+    return ours, {rival: lambda: import_module("scipy.ndimage").median_filter(x, size, mode="nearest")}
+
+
+def median_blocks(shape, size):
+    def theirs():
+        library = import_module("tensorstore")
+        return library.downsample(library.array(x), [size, size], "median").read().result()
+
+    x = field(shape)
+    return partial(pooling.median_pool, x, size, method="lower"), {"TensorStore": theirs}
+
+
+def labels(shape, dtype, is_noise):
+    """Return noise, or cells of about 20 voxels across with uneven walls."""
+    rng = np.random.default_rng(0)
+    if is_noise:
+        return np.asfortranarray(rng.integers(250, size=shape).astype(dtype))
+    x, y, z = np.ogrid[tuple(map(slice, shape))]
+    place = [
+        (a + 4 * np.sin(b / 7) + 3 * np.cos(c / 5) + 8).astype(int) // 20
+        for a, b, c in [(x, y, z), (y, z, x), (z, x, y)]
+    ]
+    return np.asfortranarray(rng.integers(250, size=[size // 20 + 2 for size in shape]).astype(dtype)[tuple(place)])
+
+
+def levels(reduction, shape, dtype, factor, count, is_noise=True):
+    x, name = labels(shape, dtype, is_noise), "segmentation" if reduction == "mode" else "with_averaging"
+    ours = partial(pooling.pyramid, x, count, factor, reduction=reduction)
+    return ours, {
+        "tinybrain": lambda: getattr(import_module("tinybrain"), f"downsample_{name}")(x, factor, num_mips=count)
+    }
+
+
 CUBE, IMAGE, STACK = (12, 360, 720), (720, 1280), (6, 301, 517)
 BLOCKS = {"lat": 4, "lon": 4}
 JOBS = [
@@ -115,4 +154,34 @@ JOBS = [
         ]
         for how in ("nodata", "mask")
     ],
+    *[
+        Job(f"median {size}x{size}, {dtype}", target, partial(median_filter, shape, dtype, size, rival))
+        for shape, dtype, size, rival, target in [
+            (IMAGE, "uint8", 3, "OpenCV", 1),
+            (IMAGE, "uint16", 5, "OpenCV", 1.5),
+            (IMAGE, "float32", 5, "OpenCV", 1.5),
+            (IMAGE, "uint8", 7, "OpenCV", 2),
+            (IMAGE, "uint8", 21, "OpenCV", 1),
+            (IMAGE, "uint8", 51, "OpenCV", 1),
+            ((200, 300), "float32", 7, "SciPy", 20),
+            ((200, 300), "float32", 19, "SciPy", 20),
+        ]
+    ],
+    Job("moving median of 25, float64", 2, partial(moving, "median_pool", "move_median", 400_000, 25, "float64")),
+    Job("median of 8x8 blocks, float32", 4, partial(median_blocks, (1024, 1024), 8)),
+    # tinybrain breaks ties in another way, takes modes of modes, and rounds means down.
+    *[
+        Job(
+            f"mode 2x2x{depth} of {'noise' if is_noise else 'labels'}, {dtype}",
+            2,
+            partial(levels, "mode", (256, 256, 64), dtype, (2, 2, depth), 1, is_noise),
+            False,
+        )
+        for dtype in ("uint8", "uint64")
+        for depth in (1, 2)
+        for is_noise in (False, True)
+    ],
+    Job("3 levels of mode, uint64", 1, partial(levels, "mode", (256, 256, 64), "uint64", (2, 2, 1), 3, False), False),
+    Job("4 levels of avg 2x2x1, uint8", 2, partial(levels, "avg", (512, 512, 48), "uint8", (2, 2, 1), 4), False),
+    Job("4 levels of avg 2x2x2, uint16", 2, partial(levels, "avg", (512, 512, 48), "uint16", (2, 2, 2), 4), False),
 ]

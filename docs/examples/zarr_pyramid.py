@@ -1,22 +1,25 @@
-"""Build a pyramid of a Zarr volume with Dask, never holding the volume in memory. Needs the dask extra and zarr."""
-
-import tempfile
-from itertools import pairwise
-from pathlib import Path
+"""Write a volume and all its levels as an OME-Zarr in one pass, never holding it in memory. Needs Dask and zarr."""
 
 import dask.array as da
 import numpy as np
-from dask.diagnostics import ProgressBar
+import zarr
 
 import pooling.dask
 
-with tempfile.TemporaryDirectory() as folder, ProgressBar():
-    paths = [str(Path(folder, f"level{level}.zarr")) for level in range(4)]
-    da.random.default_rng(0).integers(4096, size=(128, 512, 512), chunks=(64, 256, 256), dtype=np.uint16).to_zarr(
-        paths[0]
-    )
+volume = da.random.default_rng(0).integers(4096, size=(64, 256, 256), chunks=(32, 128, 128), dtype=np.uint16)
+voxel, factor = np.array([2.0, 0.5, 0.5]), np.array([1, 2, 2])
+levels = [volume, *pooling.dask.pyramid(volume, 4, factor)]
 
-    for source, target in pairwise(paths):
-        level = pooling.dask.avg_pool(da.from_zarr(source), 2, convention="ceil", layout="DHW", dtype=np.uint16)
-        level.to_zarr(target)
-        print(Path(target).name, level.shape, level.dtype)
+group, arrays, datasets = zarr.create_group("volume.ome.zarr", overwrite=True), [], []
+for number, level in enumerate(levels):
+    shape = {"shape": level.shape, "chunks": level.chunksize, "dimension_names": [*"zyx"]}
+    arrays.append(group.create_array(str(number), dtype=level.dtype, **shape))
+    # A coarse voxel's centre lies in the middle of the fine voxels that it covers.
+    scale = voxel * factor**number
+    place = [{"type": "scale", "scale": [*scale]}, {"type": "translation", "translation": [*(scale - voxel) / 2]}]
+    datasets.append({"path": str(number), "coordinateTransformations": place})
+
+da.store(levels, arrays, lock=False)
+axes = [{"name": name, "type": "space", "unit": "micrometer"} for name in "zyx"]
+group.attrs["ome"] = {"version": "0.5", "multiscales": [{"name": "volume", "axes": axes, "datasets": datasets}]}
+print([level.shape for level in levels])

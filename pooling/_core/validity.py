@@ -237,10 +237,11 @@ class Holes(NamedTuple):
         """Whether such a window is an error."""
         return not self.values.size
 
-    def mend(self, result: Array, is_empty: Array) -> Array:
-        """Do to results that were computed elsewhere what the kernels do to theirs."""
+    def mend(self, result: Array, is_empty: Array, exact: Array) -> Array:
+        """Do to results that were computed elsewhere, and rounded from `exact`, what the kernels do to theirs."""
         if len(self.values) > 1:
-            result = np.where(result == self.values[2], self.values[3], result)
+            below, nodata, above = self.values[1:]
+            result = np.where(result == nodata, np.where(exact < nodata, below, above), result)
         return np.where(is_empty, self.values[0], result)
 
 

@@ -26,7 +26,12 @@ LANES = {
     "uint16": Lane("uint16_t", 16, locates=False, loads=(("uint8", "none"),)),
     "int64": Lane("int64_t", 64),
 }
-ENGINES = {"window": tuple(LANES), "region": ("float32", "float64"), "probabilistic": ("float32", "float64")}
+ENGINES = {
+    "window": tuple(LANES),
+    "rank": tuple(LANES),
+    "region": ("float32", "float64"),
+    "probabilistic": ("float32", "float64"),
+}
 
 
 def built_for(instruction_set: str, lane: str) -> str:

@@ -41,7 +41,7 @@ def _scales(reduction: Reduction) -> bool:
 
 def _counts_cells(reduction: Reduction, validity: Validity) -> bool:
     """Tell whether the kernels themselves can apply `min_count`."""
-    has_counts = validity.given & Given.MASKED or reduction.kind.derives_first
+    has_counts = validity.given & Given.MASKED or reduction.kind.derives_first or reduction.kind.planner
     return bool(reduction.kind.counts_valid and has_counts and validity.weights is None and not reduction.areas)
 
 
@@ -105,7 +105,8 @@ def forward(
     """Pool anything that is an array, with any gaps."""
     x, hidden = (as_array("x", x), None) if reduction.kind.positive else split_masked("x", x)
     roles = arrange(windows, layout, x.shape)[1]
-    if hidden is not None and empty is None and nodata is None and reduction.averages and reduction.dtype == x.dtype:
+    keeps_type = reduction.dtype == x.dtype if reduction.averages else reduction.method and x.dtype.kind in "biu"
+    if hidden is not None and empty is None and nodata is None and keeps_type:
         empty = 0  # The mask of the result says which windows are empty, so an integer type needs no NaN.
     if x.dtype.kind != "c":
         validity = validity_of(

@@ -169,7 +169,9 @@ def forward_plan(
     order = memory_order(shape, strides, roles.spatial, reduction.locates or reduction.kind.draws)
     if reduction.kind.draws and not _draw_strides(roles, shape, order):
         order = gathered_order(len(shape), roles.spatial)
-    return ForwardPlan(reduction, windows, Frame(windows, roles, shape, order), dtype, given)
+    return (reduction.kind.planner or ForwardPlan)(
+        reduction, windows, Frame(windows, roles, shape, order), dtype, given
+    )
 
 
 class BackwardPlan:

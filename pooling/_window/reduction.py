@@ -24,6 +24,7 @@ class Kind(NamedTuple):
     draws: bool = False
     counts_valid: bool = False  # Under a mask, it counts the valid cells itself.
     derives_first: bool = False  # Its backward pass starts from arrays that the forward one makes.
+    planner: Any = None  # If the fold engine cannot do it, this class plans its forward call.
 
 
 class Reduction(NamedTuple):
@@ -40,6 +41,8 @@ class Reduction(NamedTuple):
     ddof: float = 0.0
     takes_root: bool = False
     care: str = FIRST_PASS
+    method: str = ""
+    q: float = 0.0
 
 
 MAX = Reduction(Kind("max", "max", selects=True, compares=True))

@@ -8,17 +8,19 @@ from pooling._table import OPERATORS, Merge
 
 require("dask.array", "dask")
 
-from pooling.dask import _global, _regions, _sliding  # noqa: E402
+from pooling.dask import _global, _planes, _pyramid, _regions, _sliding  # noqa: E402
 from pooling.dask._calls import lazy as _lazy  # noqa: E402
 
 # For each way to merge, what builds the graph and the arguments of the example in the docstring.
 _BUILDERS = {
     Merge.HALO: (_sliding.build, "x, 2"),
     Merge.BINS: (_sliding.build_bins, "x, 3"),
+    Merge.NONE: (_planes.build, "x.rechunk(-1)"),
     Merge.CROP: (_regions.build, "x, [[0, 0, 5, 5]], 3"),
     **dict.fromkeys(_global.MERGES, (_global.build, "x")),
 }
 _FUNCTIONS = {name: _lazy(row, *_BUILDERS[row.merge]) for name, row in OPERATORS.items() if row.merge}
+_FUNCTIONS["pyramid"] = _pyramid.lazy_pyramid(_FUNCTIONS)
 globals().update(_FUNCTIONS)
 __all__ = sorted(_FUNCTIONS)
 

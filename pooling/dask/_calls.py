@@ -15,7 +15,7 @@ from pooling._core.checks import refuse_keywords
 from pooling._core.config import thread_limit
 from pooling._core.layout import Layout
 from pooling._core.validity import mask_shape
-from pooling._table import Operator
+from pooling._table import Family, Operator
 
 type Options = dict[str, Any]
 PER_CELL = ("mask", "weights")  # These arguments are cut into chunks along with x.
@@ -52,8 +52,8 @@ def lazy(row: Operator, build: Callable[[Operator, Any, Options], Any], example:
 Examples
 --------
 >>> x = dask.array.ones((1, 1, 6, 6), chunks=4)
->>> pooling.dask.{operator.__name__}({example}).compute().shape
-(1, 1, {"1, 1" if example == "x" else "3, 3"})
+>>> pooling.dask.{operator.__name__}({example}{", q=0.9" * ("q" in parameters.parameters)}).compute().shape
+(1, 1, {"1, 1" if row.family is Family.GLOBAL else "3, 3"})
 """
     return function
 

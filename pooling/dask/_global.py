@@ -177,7 +177,9 @@ def _pool_chunk(call: Call, chunk: Array, *per_cell: Array, block_info: Any = No
     return records
 
 
-def _mark_holes(call: Call, result: Array, is_empty: Array) -> Array:
+def _mark_holes(call: Call, exact: Array, is_empty: Array) -> Array:
+    rounds = call.target.kind in "iu" and exact.dtype.kind == "f"
+    result = (np.rint(exact) if rounds else exact).astype(call.target)
     merge, options = call.operator.merge, call.options
     averages = merge is Merge.MEAN or bool(options.get("mean"))
     has_nan = averages or merge in (Merge.VARIANCE, Merge.DEVIATION)
@@ -193,7 +195,7 @@ def _mark_holes(call: Call, result: Array, is_empty: Array) -> Array:
         return np.where(is_empty, nothing[0], result)
     if holes.refuses and is_empty.any() and not call.masked:
         raise empty_integer_mean()
-    return result if holes.refuses else holes.mend(result, is_empty)
+    return result if holes.refuses else holes.mend(result, is_empty, exact)
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -204,8 +206,7 @@ def _join(call: Call, locates: bool, records: Array) -> Array:
         values, indices = records["value"], records["index"]
         wins = ((values == result) | (values != values)) & (indices >= 0)
         return np.where(is_empty, -1, indices.min(call.axes, where=wins, initial=2**62, keepdims=True))
-    rounds = call.target.kind in "iu" and result.dtype.kind == "f"
-    result = _mark_holes(call, (np.rint(result) if rounds else result).astype(call.target), is_empty)
+    result = _mark_holes(call, result, is_empty)
     return np.ma.MaskedArray(result, is_empty) if call.masked else result
 
 

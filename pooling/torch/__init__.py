@@ -12,6 +12,14 @@ from pooling.torch._extra_operators import (  # noqa: E402
     weighted_pool,
 )
 from pooling.torch._modules import accelerate  # noqa: E402
+from pooling.torch._ranks import (  # noqa: E402
+    global_median_pool,
+    global_mode_pool,
+    global_quantile_pool,
+    median_pool,
+    mode_pool,
+    quantile_pool,
+)
 from pooling.torch._vision import ps_roi_align, ps_roi_pool, roi_align, roi_pool  # noqa: E402
 from pooling.torch._windows import (  # noqa: E402
     adaptive_avg_pool1d,
@@ -41,12 +49,18 @@ __all__ = [
     "avg_pool3d",
     "crop_and_resize",
     "deformable_ps_roi_pool",
+    "global_median_pool",
+    "global_mode_pool",
+    "global_quantile_pool",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "median_pool",
+    "mode_pool",
     "probabilistic_max_pool",
     "ps_roi_align",
     "ps_roi_pool",
+    "quantile_pool",
     "roi_align",
     "roi_pool",
     "stochastic_pool",

@@ -13,7 +13,7 @@ from pooling.torch._vision import Boxes, box_rows
 from pooling.torch._windows import Size
 
 
-def _call(name: str, x: Any, options: Options, others: Others = (None, None), locates: bool = False) -> Any:
+def call_extra(name: str, x: Any, options: Options, others: Others = (None, None), locates: bool = False) -> Any:
     """Run an operator for which PyTorch has no kernel to fall back on."""
     if not (isinstance(x, Tensor) and x.is_cpu and x.dtype in FLOATS):
         found = f"a {x.dtype} tensor on {x.device}" if isinstance(x, Tensor) else type(x).__name__
@@ -32,7 +32,9 @@ def _call(name: str, x: Any, options: Options, others: Others = (None, None), lo
     return call(name, x, options, others, False, locates)
 
 
-def _sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: Any, layout: Any) -> Options:
+def sliding_options(
+    kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: Any, layout: Any
+) -> Options:
     return {
         "kernel_size": kernel_size,
         "stride": stride,
@@ -66,7 +68,9 @@ def weighted_pool(
     >>> pooling.torch.weighted_pool(torch.tensor([1.0, 3.0]), 2, layout="L")
     tensor([2.5000])
     """
-    return _call("weighted_pool", input, _sliding(kernel_size, stride, padding, dilation, convention, layout))[0]
+    return call_extra(
+        "weighted_pool", input, sliding_options(kernel_size, stride, padding, dilation, convention, layout)
+    )[0]
 
 
 def stochastic_pool(
@@ -88,8 +92,8 @@ def stochastic_pool(
     >>> pooling.torch.stochastic_pool(torch.tensor([0.0, 3.0]), 2, layout="L")
     tensor([3.])
     """
-    options = _sliding(kernel_size, stride, padding, dilation, convention, layout)
-    results = _call("stochastic_pool", input, options, (None, _seed(rng)), return_indices)
+    options = sliding_options(kernel_size, stride, padding, dilation, convention, layout)
+    results = call_extra("stochastic_pool", input, options, (None, _seed(rng)), return_indices)
     return results if return_indices else results[0]
 
 
@@ -109,11 +113,11 @@ def probabilistic_max_pool(
     (tensor([0.7500]), tensor([0.2500, 0.2500, 0.2500]))
     """
     options = {"kernel_size": kernel_size, "layout": layout}
-    results: tuple[Tensor, Tensor] = _call("probabilistic_max_pool", z, options, (top_down, None))
+    results: tuple[Tensor, Tensor] = call_extra("probabilistic_max_pool", z, options, (top_down, None))
     if rng is None:
         return results
     fixed_top_down = None if top_down is None else top_down.detach()
-    return *results, *_call("probabilistic_max_pool", z.detach(), options, (fixed_top_down, _seed(rng)))
+    return *results, *call_extra("probabilistic_max_pool", z.detach(), options, (fixed_top_down, _seed(rng)))
 
 
 def deformable_ps_roi_pool(
@@ -144,7 +148,7 @@ def deformable_ps_roi_pool(
         "offset_scale": offset_scale,
         "layout": layout,
     }
-    return _call("deformable_ps_roi_pool", input, options, (box_rows(rois).detach(), offsets))[0]
+    return call_extra("deformable_ps_roi_pool", input, options, (box_rows(rois).detach(), offsets))[0]
 
 
 def crop_and_resize(
@@ -171,4 +175,4 @@ def crop_and_resize(
         "extrapolation_value": extrapolation_value,
         "layout": layout,
     }
-    return _call("crop_and_resize", input, options, (boxes, box_indices))[0]
+    return call_extra("crop_and_resize", input, options, (boxes, box_indices))[0]

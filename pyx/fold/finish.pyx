@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, fabs
 
 from fold.careful cimport Careful, Holders, careful_for, careful_gradient, least_safe_sum
-from fold.integers cimport HalfKeys, divide_exactly, flip_sign_bits, half_keys, uses_half_keys, write_half_keys
+from fold.integers cimport HalfKeys, divide_exactly, half_keys, uses_half_keys, write_half_keys
 from fold.job cimport Job, Worker, scales_in_pass
 from fold.moments cimport divide_moments
 from fold.norms cimport mark_unsafe_sums, take_roots
@@ -14,6 +14,7 @@ from fold.sources cimport LOCATES
 from fold.terms cimport place_positions, tabulate
 from plan.boxes cimport Box, volume
 from runtime.arrays cimport NEGATIVE_VALUE, intp
+from simd.convert cimport flip_sign_bits
 from simd.power cimport absolute, raise_sizes
 from simd.vector cimport (
     HIGHEST, LANES, LANE_BITS, LANE_IS_FLOAT, LOWEST, Vec, any_lane, as_bits, choose, either_nan, equal, first_lane,

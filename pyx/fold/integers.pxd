@@ -5,15 +5,9 @@ from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
 from fold.rules cimport MIN, RuleId
 from runtime.arrays cimport FLOAT16, INT16, INT32, INT64, INT8, UINT16, Array, Type, intp, is_half
 from runtime.sizes cimport int128
-from simd.vector cimport LANES, LANE_BITS, LOWEST, as_bits, from_bits, lane_t, load_bits, splat, store
+from simd.vector cimport LANE_BITS, lane_t
 from tile.results cimport Results
 from tile.strided cimport read_stretch, write_stretch
-
-
-cdef inline void flip_sign_bits(lane_t* values, intp count) noexcept nogil:
-    cdef intp i
-    for i from 0 <= i < count by LANES:
-        store(values + i, from_bits(load_bits(values + i) ^ as_bits(splat(LOWEST))))
 
 
 cdef inline void split_halves(lane_t* low, lane_t* high, intp count, bint is_signed) noexcept nogil:

@@ -2,7 +2,7 @@
 
 from libc.string cimport memcpy
 
-from fold.integers cimport HalfKeys, flip_sign_bits, half_keys, read_half_keys, split_halves, uses_half_keys
+from fold.integers cimport HalfKeys, half_keys, read_half_keys, split_halves, uses_half_keys
 from fold.job cimport Job, Worker
 from fold.moments cimport weigh_weighted_gradient
 from fold.norms cimport Powers, raise_to_power, read_powers, weigh_lp_gradient
@@ -16,7 +16,7 @@ from plan.axis cimport WIDTH
 from plan.boxes cimport Box, count_tiles, offset_in, volume
 from plan.schedule cimport staged_width
 from runtime.arrays cimport OK, UINT64, Array, intp
-from simd.convert cimport fill, is_lane_type, lane_type
+from simd.convert cimport fill, flip_sign_bits, is_lane_type, lane_type
 from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, lane_t, load, splat, store
 from tile.cells cimport Cells, has_weights, hide_invalid, read_cells
 from tile.transfer cimport read_tile, walk

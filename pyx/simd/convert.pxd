@@ -5,8 +5,8 @@ from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, 
 from runtime.arrays cimport FLOAT32, FLOAT64, INT64, UINT16, UINT8, Array, Type, intp
 from runtime.sizes cimport WORK_VECTOR_BYTES
 from simd.vector cimport (
-    HIGHEST, IS_FLOAT32, LANES, LANE_BITS, LANE_IS_FLOAT, LOWEST, MANTISSA_BITS, VECTOR_BYTES, Vec, lane_t, prefetch,
-    splat, store, store_first,
+    HIGHEST, IS_FLOAT32, LANES, LANE_BITS, LANE_IS_FLOAT, LOWEST, MANTISSA_BITS, VECTOR_BYTES, Vec, as_bits, from_bits,
+    lane_t, load_bits, prefetch, splat, store, store_first,
 )
 
 ctypedef fused Element:
@@ -90,3 +90,10 @@ cdef inline void store_some(lane_t* target, Vec value, intp lanes) noexcept nogi
 
 cdef inline intp work_lanes() noexcept nogil:
     return min(<intp>LANES, <intp>(WORK_VECTOR_BYTES // sizeof(lane_t)))
+
+
+cdef inline void flip_sign_bits(lane_t* values, intp count) noexcept nogil:
+    """Put uint64 in order in int64 lanes, or undo that."""
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        store(values + i, from_bits(load_bits(values + i) ^ as_bits(splat(LOWEST))))

@@ -104,6 +104,8 @@ cdef void write_lanes(const Array* array, intp start, intp count, const lane_t* 
         memcpy(target, row, count * sizeof(lane_t))
     elif type == BOOL:
         narrow(row, <uint8_t*>target, count, 0, 1)
+    elif type == FLOAT32:
+        narrow(row, <float*>target, count, 0, 0)
     elif LANE_BITS == 8:
         return
     elif type == UINT8:
@@ -124,8 +126,6 @@ cdef void write_lanes(const Array* array, intp start, intp count, const lane_t* 
         narrow(row, <int32_t*>target, count, INT32_MIN, INT32_MAX)
     elif not LANE_IS_FLOAT:
         return
-    elif type == FLOAT32:
-        narrow(row, <float*>target, count, 0, 0)
     elif type == FLOAT64:
         narrow(row, <double*>target, count, 0, 0)
     else:

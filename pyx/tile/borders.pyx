@@ -7,26 +7,9 @@ from libc.string cimport memcpy
 from plan.axis cimport CHANNEL, DEPTH, HEIGHT, OUTER, WIDTH, Axis
 from plan.boxes cimport Box
 from runtime.arrays cimport intp
-from runtime.sizes cimport floor_div
 from simd.convert cimport fill
 from simd.vector cimport lane_t
 from tile.transfer cimport Transfer, walk
-
-
-cdef inline intp repeated_cell(const Border* border, intp position) noexcept nogil:
-    """Return the cell of the array that a position stands for, or -1 for the constant."""
-    cdef intp cell = position + border.origin, length = border.length, period
-    if 0 <= cell < length:
-        return cell
-    if border.mode == CONSTANT:
-        return -1
-    if border.mode == NEAREST or length == 1:
-        return 0 if cell < 0 else length - 1
-    period = length if border.mode == WRAP else 2 * length if border.mode == REFLECT else 2 * length - 2
-    cell += period * (cell < 0) - period * (cell >= period)
-    if not 0 <= cell < period:
-        cell -= floor_div(cell, period) * period
-    return cell if cell < length else period - cell - (border.mode == REFLECT)
 
 
 cdef inline void copy_pixel(lane_t* target, const lane_t* source, intp channels) noexcept nogil:

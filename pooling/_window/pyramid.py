@@ -1,0 +1,107 @@
+"""Pyramids of arrays in memory."""
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from pooling._core.arrays import Array, split_masked
+from pooling._core.checks import Sizes
+from pooling._core.config import get_num_threads
+from pooling._core.validity import validity_of
+from pooling._window import extrema, modes, quantiles, sums
+from pooling._window.levels import Levels, Reduction, coarse_levels, describe, fine_level, first_carry
+
+_SLAB_BYTES = 2**21  # So much of x, for each thread, stays in the cache from one level to the next.
+_FUNCTIONS = vars(extrema) | vars(modes) | vars(quantiles) | vars(sums)
+
+
+def _pool(name: str, *arguments: Any, **options: Any) -> Any:
+    return _FUNCTIONS[name](*arguments, **options)
+
+
+def _blockwise(function: Callable[[Array, Array], Array], dtype: np.dtype[Any], values: Array, counts: Array) -> Array:
+    """Return a function of each cell, in the memory order of `values`."""
+    result = np.empty_like(values, dtype)
+    result[...] = function(values, counts)
+    return result
+
+
+def _in_slabs(levels: Levels, x: Array, mask: Array | None, dtype: np.dtype[Any]) -> tuple[list[Array], list[Any]]:
+    """Make the fine levels and what the coarse ones need, from one slab of x after another."""
+    windows = [dict(zip(levels.layout.spatial, each, strict=True)) for each in levels.windows[: levels.carried + 1]]
+    axis = max(range(x.ndim), key=lambda each: abs(x.strides[each]) * (x.shape[each] > 1))
+    sizes, length = [window.get(axis, 1) for window in windows], x.shape[axis]
+    thickness = max(_SLAB_BYTES * get_num_threads() * length // max(x.nbytes, 1) // sizes[-1], 1) * sizes[-1]
+    shapes = [[-(-size // window.get(each, 1)) for each, size in enumerate(x.shape)] for window in windows]
+    fine, carries = [np.empty_like(x, dtype, shape=shape) for shape in shapes[: levels.carried]], []
+    for start in range(0, max(length, 1), thickness):
+        cut, *cuts = [
+            (*[slice(None)] * axis, slice(start // size, -(-(start + thickness) // size))) for size in (1, *sizes)
+        ]
+        slab = x[cut], None if mask is None else mask[cut]
+        for number, level in enumerate(fine):
+            fine_level(_pool, levels, number, *slab, out=level[cuts[number]])
+        if len(fine) < len(windows):
+            carries.append(first_carry(_pool, levels, *slab))
+    return fine, [None if parts[0] is None else np.concatenate(parts, axis) for parts in zip(*carries, strict=True)]
+
+
+def pyramid(
+    x: ArrayLike,
+    levels: int | Sequence[Sizes],
+    factor: Sizes = 2,
+    *,
+    reduction: Reduction = "avg",
+    dtype: DTypeLike | None = None,
+    layout: str | None = None,
+    axes: Sizes | None = None,
+    mask: ArrayLike | None = None,
+    nodata: float | None = None,
+    min_count: int = 1,
+    empty: float | None = None,
+) -> list[Array]:
+    """Return ever coarser levels of an image or a volume, each of which equals pooling `x` itself.
+
+    Level `i`, from 1, has windows of ``factor**i`` and ``convention="ceil"``. So integers are rounded once, edge cells
+    and holes weigh what they should, and a mode is that of the full data.
+
+    Parameters
+    ----------
+    x : array_like
+        The full resolution. With neither `layout` nor `axes`, a 3-D array is a volume.
+    levels : int or sequence
+        How many levels to make, at most 64; or one factor for each level.
+    factor : int or sequence of int
+        How much each level shrinks the one before, along all spatial axes or along each.
+    reduction : {"avg", "sum", "max", "min", "mode", "median"}
+        What each window gives.
+    dtype : dtype, optional
+        float32 or float64. By default averages and medians keep the type of `x`, unless that is bool.
+
+    Returns
+    -------
+    list of ndarray
+        Finest first, without `x`.
+
+    Examples
+    --------
+    >>> pooling.pyramid(np.uint8([10, 0, 40, 70]), 2, nodata=0)
+    [array([10, 55], dtype=uint8), array([40], dtype=uint8)]
+    """
+    cells, hidden = split_masked("x", x)
+    gaps = {"nodata": nodata, "min_count": min_count, "empty": empty}
+    plan = describe(cells.shape, cells.dtype, levels, factor, reduction, layout, axes, dtype=dtype, **gaps)
+    validity = validity_of(cells.shape, cells.dtype, plan.layout, mask, nodata, min_count, empty, None)
+    valid = validity and validity.mask
+    if hidden is not None or not plan.windows or not prod(cells.shape):
+        return [fine_level(_pool, plan, number, x, valid) for number in range(len(plan.windows))]
+    result_type = plan.pool(
+        _pool, reduction, np.zeros((1,) * cells.ndim, cells.dtype), 1, **plan.options | {"nodata": None, "min_count": 1}
+    ).dtype
+    fine, carries = _in_slabs(plan, cells, valid, result_type)
+    if not carries:
+        return fine
+    return [*fine, *coarse_levels(_pool, _blockwise, plan, cells.shape, result_type, *carries)]

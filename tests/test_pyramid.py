@@ -1,0 +1,99 @@
+"""Each level of a pyramid equals pooling the input itself."""
+
+import runpy
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import ROOT, assert_close, assert_same
+
+import pooling
+from pooling._window import pyramid as in_memory
+
+REDUCTIONS = ["avg", "avg", "sum", "max", "min", "mode", "median"]
+READS = []
+
+
+class Store:
+    shape, dtype, ndim = (100, 100), np.dtype("u1"), 2
+
+    def __getitem__(self, where):
+        block = np.ones(self.shape, self.dtype)[where]
+        READS.append(block.size)
+        return block
+
+
+@st.composite
+def pyramids(draw):
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    rank, reduction = int(rng.integers(1, 4)), str(rng.choice(REDUCTIONS))
+    shape = rng.integers(1, [3000, 120, 30][rank - 1], rank).tolist()
+    x = (rng.random([2] * int(rng.integers(2)) + shape) * 9).astype(
+        rng.choice(["u1", "i2", "u4", "i8", "f2", "f4", "f8", "?"])
+    )
+    factors = rng.integers(1, 5, (rng.integers(1, 7), rank))
+    options = {"axes": tuple(range(-rank, 0))}
+    if rng.random() < 0.3:
+        options |= {"mask": rng.random(shape) < rng.choice([0.01, 0.8]), "empty": 1}
+    if rng.random() < 0.3:
+        options["nodata"] = 0 if x.dtype == bool else int(rng.choice([0, 4]))
+    if rng.random() < 0.3:
+        options |= {"min_count": int(rng.choice([2, 70])), "empty": 1}
+    keeps = {"dtype": x.dtype} if reduction in ("avg", "median") and x.dtype != bool else {}
+    function = getattr(pooling, f"{reduction}_pool")
+    expected = [function(x, size.tolist(), convention="ceil", **options, **keeps) for size in factors.cumprod(0)]
+    return np.asarray(x, order=rng.choice(["C", "F"])), factors.tolist(), options | {"reduction": reduction}, expected
+
+
+def assert_levels(levels, expected):
+    for actual, wanted in zip(levels, expected, strict=True):
+        assert actual.dtype == wanted.dtype
+        (assert_close if wanted.dtype.kind == "f" else assert_same)(actual, wanted)
+
+
+@given(case=pyramids())
+def test_levels_equal_pooling_the_input(case):
+    x, factors, options, expected = case
+    assert_levels(pooling.pyramid(x, factors, **options), expected)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(in_memory, "_SLAB_BYTES", 500)
+        assert_levels(pooling.pyramid(x, factors, **options), expected)
+
+
+@given(case=pyramids())
+def test_lazy_levels(case):
+    da, lazy = pytest.importorskip("dask.array"), pytest.importorskip("pooling.dask")
+    x, factors, options, expected = case
+    levels = lazy.pyramid(da.from_array(x, [size // 2 + 1 for size in x.shape]), factors, **options)
+    assert_levels(da.compute(*levels, scheduler="sync"), expected)
+
+
+def test_known_levels():
+    assert pooling.pyramid(np.uint8([0, 1, 1, 1]), 2)[1] == 1
+    assert pooling.pyramid(np.uint8([0, 0, 90]), 2)[1] == 30
+    assert pooling.pyramid(np.uint8([10, 0, 40, 70]), 2, nodata=0)[1] == 40
+    assert pooling.pyramid([1, 1, 2, 1, 1, 2, 2, 2, 2], 2, 3, reduction="mode")[1] == 2
+    assert [level.shape for level in pooling.pyramid(np.ones((4, 6, 3)), 2, (2, 2, 1))] == [(2, 3, 3), (1, 2, 3)]
+    assert pooling.pyramid(np.ones(5), 64)[-1] == 1
+    assert pooling.pyramid(np.ma.masked_equal([0, 0, 3, 0], 0), 1)[0].tolist() == [None, 3]
+
+
+def test_a_reader_opens_the_example(tmp_path, monkeypatch):
+    reader = pytest.importorskip("ngff_zarr")
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(ROOT / "docs" / "examples" / "zarr_pyramid.py")
+    images = reader.from_ngff_zarr("volume.ome.zarr").images
+    assert (images[2].scale, images[2].translation) == ({"z": 2, "y": 2, "x": 2}, {"z": 0, "y": 0.75, "x": 0.75})
+    blocks = np.asarray(images[0].data).reshape(64, 16, 16, 16, 16)
+    assert_same(np.asarray(images[4].data), blocks.mean((2, 4)).round().astype(np.uint16))
+
+
+@pytest.mark.parametrize("reduction", ["avg", "mode"])
+def test_each_chunk_is_read_once(reduction):
+    da, lazy = pytest.importorskip("dask.array"), pytest.importorskip("pooling.dask")
+    READS.clear()
+    levels = lazy.pyramid(da.from_array(Store(), 25), 5, reduction=reduction)
+    assert [level.chunksize[0] for level in levels] == [25, 25, 13, 7, 4]
+    assert all(level.all() for level in da.compute(*levels))
+    assert sum(READS) == 100 * 100
