@@ -121,7 +121,10 @@ class _Windows:
         return self._reduce("median", keep_attrs, skipna=skipna)
 
     def mode(self, keep_attrs: bool | None = None, *, skipna: bool | None = None) -> Any:
-        """Return the most frequent value of each window, and of tied ones the smallest. Its type is that of `max`."""
+        """Return the most frequent value of each window, and of tied ones the smallest.
+
+        Integers keep their type, unless `rolling` has a `min_periods` above 1, for which it needs NaN.
+        """
         return self._reduce("mode", keep_attrs, skipna=skipna)
 
     def count(self, keep_attrs: bool | None = None) -> Any:
@@ -185,6 +188,8 @@ class Coarsen(_Windows):
         if method == "count":
             return _pool("sum", data == data, **geometry)
         is_padded, least = any(map(any, padding)), options.pop("min_count", 0)
+        if method == "mode" and not _is_float(data.dtype):
+            return _pool(method, data, **geometry)
         if (is_padded or least) and not _is_float(data.dtype):
             # xarray pads with NaN, for which it makes integers floats.
             data = data.astype(float_type(data.dtype) if is_padded else FLOAT64)
@@ -225,6 +230,8 @@ class Rolling(_Windows):
         if method == "count":
             present = data == data
             return _pool("sum", present, mask=present, **geometry, dtype=FLOAT64, min_count=least, empty=np.nan)
+        if method == "mode" and least == 1 and not _is_float(data.dtype):
+            return _pool(method, data, **geometry)
         if not _is_float(data.dtype):
             data = data.astype(FLOAT64 if method in ("sum", "mean") else float_type(data.dtype))
         # xarray's rolling sums and extremes skip NaN whatever `skipna` says.

@@ -158,3 +158,13 @@ def test_views_and_borders_are_not_copied(name, view, options):
 def test_a_wrong_argument_is_named_with_its_fix(message, call):
     with pytest.raises((ValueError, TypeError), match=message):
         call(np.ones((4, 4)))
+
+
+@pytest.mark.parametrize("options", [{}, {"nodata": np.nan, "min_count": 9}, {"border": "reflect"}], ids=str)
+@pytest.mark.parametrize("name", ["avg", "max", "std", "lp"])
+def test_long_windows_down_a_cube(name, options):
+    x = np.random.default_rng(0).random((2, 300, 9, 70))
+    x[x < 0.01] = np.nan
+    function = getattr(pooling, f"{name}_pool")
+    along_rows = function(np.moveaxis(x, 1, -1).copy(), 31, 1, "same", axes=-1, **options)
+    np.testing.assert_allclose(function(x, 31, 1, "same", axes=1, **options), np.moveaxis(along_rows, -1, 1), 1e-10)

@@ -179,3 +179,28 @@ def test_autograd(name, options):
         assert_same(call(x).detach().numpy(), call(x.detach().numpy(), pooling))
         assert torch.autograd.gradcheck(call, x)
         assert torch.equal(torch.compile(call, backend="aot_eager", fullgraph=True)(x), call(x))
+
+
+@pytest.mark.parametrize("name", ["median_pool", "mode_pool"])
+def test_huge_geometries_cost_only_the_data(search, name):
+    function, x, most = getattr(pooling, name), np.float32([[1, 5, 5], [5, 2, 9]]), 2**31 - 1
+    assert function(x, most, 1, "same").tolist() == [[5] * 3] * 2
+    assert function(x, 1, most).tolist() == [[1]]
+    assert_same(function(x, 3, 1, "same", 2**29), x)
+    assert_same(function(x, 1, 2**30, 2**30, empty=0)[:2, :2], np.float32([[0, 0], [0, 1]]))
+
+
+@pytest.mark.parametrize("name", ["median_pool", "mode_pool"])
+def test_threads_change_nothing(search, name, no_back_off):
+    x, results = RNG.integers(9, size=(150, 700)).astype(np.float32), []
+    for threads in (1, 2):
+        pooling.set_num_threads(threads)
+        results.append(getattr(pooling, name)(x, 6, 1, "same", nodata=0))
+    assert_same(*results)
+
+
+def test_the_mode_of_many_values(search):
+    x = RNG.integers(3000, size=(40, 300))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (20, 20))[::5]
+    expected = [[np.bincount(window.ravel()).argmax() for window in row] for row in windows]
+    assert pooling.mode_pool(x, 20, (5, 1)).tolist() == expected

@@ -88,6 +88,9 @@ def test_options(kind, arguments, method, options):
 def test_the_mode():
     labels = xr.DataArray([7, 3, 7, 3, 1, 2, 2, 9], dims="x")
     assert labels.pooling.coarsen(x=4).mode().values.tolist() == [3, 2]
+    huge = labels + 2**60
+    assert (huge.pooling.coarsen(x=5, boundary="pad").mode() - 2**60).values.tolist() == [3, 2]
+    assert (huge.pooling.rolling(x=3, min_periods=1).mode() - 2**60).values.tolist() == [7, 3, 7, 3, 1, 1, 2, 2]
 
 
 @pytest.mark.parametrize("chunks", [None, {"lat": 3}])

@@ -12,6 +12,7 @@ from pooling._core.validity import element_of
 from pooling._window.geometry import Axis, Windows, drops_axes, resolve
 
 UNIT = Axis(1, 1, 1)
+_WIDE_PIXEL = 64
 
 
 class Frame:
@@ -40,6 +41,18 @@ class Frame:
             kept = [axis for axis in order or range(len(shape)) if axis not in spatial]
             self.pooled_shape = tuple([self.pooled_shape[axis] for axis in sorted(kept)])
             self.pooled_order = order and tuple(sorted(kept).index(axis) for axis in kept)
+
+    def turn_upright(self) -> None:
+        """Make a lone axis of long overlapping windows H, and its wide pixels rows, since only H and D have scans."""
+        *others, axis = self.axes
+        if (
+            others == [UNIT, UNIT]
+            and self.inner >= _WIDE_PIXEL
+            and axis.dilation == 1
+            and axis.stride < axis.kernel // 8
+        ):
+            self.axes, self.inner = [UNIT, axis, Axis(self.inner, self.inner, 1)], 1
+            self.borders = self.borders and self.axes
 
     def cells_form(self, dtype: DType) -> Form:
         """Return the form of an array like the input."""

@@ -169,9 +169,11 @@ def forward_plan(
     order = memory_order(shape, strides, roles.spatial, reduction.locates or reduction.kind.draws)
     if reduction.kind.draws and not _draw_strides(roles, shape, order):
         order = gathered_order(len(shape), roles.spatial)
-    return (reduction.kind.planner or ForwardPlan)(
-        reduction, windows, Frame(windows, roles, shape, order), dtype, given
-    )
+    frame, kind = Frame(windows, roles, shape, order), reduction.kind
+    # Indices would count the cells of a pixel too, and taller windows would need float64.
+    if not (reduction.locates or kind.draws or kind.planner) and frame.axes[2].kernel <= MOST_ROWS_IN_TURN:
+        frame.turn_upright()
+    return (kind.planner or ForwardPlan)(reduction, windows, frame, dtype, given)
 
 
 class BackwardPlan:

@@ -17,7 +17,7 @@ from pooling._window.reduction import Reduction, result_type
 LARGEST_WINDOW = 2**28
 LARGEST_NETWORK = 1100  # Networks for more cells take too long to build, and outgrow the cache.
 LARGEST_HISTOGRAM = 2**24
-TILE_BYTES, ROW_BYTES, STRIP_BYTES, PIXEL_BYTES = 2**16, 2**13, 2**9, 2**7
+TILE_BYTES, ROW_BYTES, STRIP_BYTES, PIXEL_BYTES = 2**16, 2**13, 2**11, 2**7
 OUTER, DEPTH, HEIGHT, WIDTH, CHANNEL = range(5)
 
 
@@ -50,10 +50,10 @@ def _grown(axes: list[Axis], tile: list[int], limits: list[tuple[int, int]]) -> 
     return tile
 
 
-def _overlapping_tile(axes: list[Axis], size: int, pixels: int) -> list[int]:
+def _overlapping_tile(axes: list[Axis], size: int, pixels: int, channels: int) -> list[int]:
     """Return a tile that fits the cache, but reads at most about twice its own cells along each axis."""
     least = [-(-axis.extent // axis.stride) if axis.kernel > 1 else 1 for axis in axes]
-    least[WIDTH], least[CHANNEL] = max(least[WIDTH], pixels), PIXEL_BYTES // size
+    least[WIDTH], least[CHANNEL] = max(least[WIDTH], pixels), channels
     rows = _footprint(axes[:WIDTH], least[:WIDTH])
     cells = max(TILE_BYTES // size, _footprint(axes, least))
     return _grown(axes, least, [(WIDTH, rows * ROW_BYTES // size), *[(dim, cells) for dim in (2, 1, WIDTH, OUTER)]])
@@ -64,25 +64,31 @@ def _by_network(axes: list[Axis], size: int, lanes: int, is_mode: bool, masked: 
     reach = prod([axis.extent for axis in axes[:WIDTH]]) * max(width.extent, width.stride)
     if cells > (255 if is_mode and size == 1 else LARGEST_NETWORK) or reach > 4 * LARGEST_NETWORK:
         return None
-    channels, shares = min(axes[CHANNEL].length, PIXEL_BYTES // size), width.stride == 1 < width.kernel
+    # A large network has so many rows that each must be short.
+    channels = min(axes[CHANNEL].length, PIXEL_BYTES // size if cells <= 64 else lanes)
+    shares = width.stride == 1 < width.kernel
     strip = min(max(STRIP_BYTES // (size * channels), 2 * shares * width.extent), width.windows)
     steps = (
         cells * log2(cells + 1) * (1 if shares and cells > width.kernel else 0.4 * (log2(cells + 1) + 1) / (1 + shares))
     )
     vectors = 2 * -(-(strip + shares * width.extent // 2) * channels // (2 * lanes)) + 2
-    cycles = steps * vectors / (strip * channels) * (1 + (masked or is_mode)) * (1 + (cells > 200) / 2)
-    return Schedule(cycles + 1 + cells * (width.stride > 2), "network", (*_overlapping_tile(axes, size, strip),), strip)
+    # Windows that lack cells need all ranks, and those at the ends of rows fill few lanes.
+    edges = min(6 * sum([(axis.before + axis.after) / axis.length for axis in axes]), 1)
+    cycles = steps * vectors / (strip * channels) * (1 + max(masked, is_mode, edges)) * (1 + (cells > 200) / 2)
+    return Schedule(
+        cycles + 1 + cells * (width.stride > 2), "network", (*_overlapping_tile(axes, size, strip, channels),), strip
+    )
 
 
 def _by_histogram(axes: list[Axis], size: int, cells: int, is_mode: bool) -> Schedule | None:
-    width, tile = axes[WIDTH], [max(-(-axis.extent // axis.stride), 32) if axis.kernel > 1 else 1 for axis in axes]
+    width, tile = axes[WIDTH], [max(-(-axis.extent // axis.stride), 8) if axis.kernel > 1 else 1 for axis in axes]
     tile[WIDTH] = max(4 * -(-width.extent // width.stride), 256)
     tile = _grown(axes, tile, [])
     if width.extent <= width.stride or _footprint(axes, tile) > LARGEST_HISTOGRAM:
         return None
     changes = 2 * cells * (min(width.stride / min(width.kernel, width.length), 1) + width.dilation / tile[WIDTH])
     ranking = (15 + 7 * size) * _footprint(axes, tile) / prod(tile)
-    return Schedule(changes * (10 if is_mode else 4) + ranking + 120, "histogram", (*tile,))
+    return Schedule(changes * 4 + ranking + (500 if is_mode else 120), "histogram", (*tile,))
 
 
 def _one_by_one(axes: list[Axis], size: int, cells: int, is_mode: bool) -> Schedule:

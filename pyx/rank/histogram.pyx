@@ -14,14 +14,15 @@ from runtime.tasks cimport interrupted
 from simd.vector cimport lane_t
 
 cdef enum:
-    GROUP = 32  # So many bins are also counted together.
+    GROUP = 32          # So many bins are also counted together.
+    MOST_SCANNED = 1024     # Among more bins than this, a tree finds the mode sooner than a scan.
 
 cdef struct Histogram:
     Entry* entries
     Entry* spare
     uint32_t* bins      # Each cell of a plane has one. Two more groups, after all values, count NaN and invalid cells.
     lane_t* values      # Each bin has one.
-    uint32_t* counts    # For a mode these are the leaves of a tree...
+    uint32_t* counts    # For a mode these may be the leaves of a tree...
     uint32_t* groups    # ... whose other nodes lie here, each the larger of its children.
     intp size           # This power of two is at least the number of values.
     intp cells          # So many are in the window, invalid ones too.
@@ -93,7 +94,7 @@ cdef void count_columns(
             bins = histogram.bins + columns.first + w * step + width * (
                 (spans[DEPTH].first + d * spans[DEPTH].step) * ranker.source.size[HEIGHT] + spans[HEIGHT].first
             )
-            if ranker.job.method == MOST_FREQUENT:
+            if size > MOST_SCANNED and ranker.job.method == MOST_FREQUENT:
                 for h in range(rows):
                     counts[bins[h * pitch]] += change
                     if bins[h * pitch] < size:
@@ -123,15 +124,29 @@ cdef inline lane_t value_of_rank(Histogram* histogram, intp rank) noexcept nogil
     return histogram.values[bin]
 
 
+cdef inline intp fullest_bin(const Histogram* histogram) noexcept nogil:
+    cdef const uint32_t* counts = histogram.counts
+    cdef uint32_t most = 0
+    cdef intp bin, node = 1
+    if histogram.size > MOST_SCANNED:
+        while node < histogram.size:
+            node = 2 * node + (histogram.groups[2 * node] < histogram.groups[node])
+        return node - histogram.size
+    for bin in range(histogram.size):
+        most = max(most, counts[bin])
+    bin = 0
+    while counts[bin] != most:
+        bin += 1
+    return bin
+
+
 cdef inline void settle_histogram(const Ranker* ranker, Histogram* histogram, intp window) noexcept nogil:
-    cdef intp node = 1, count = histogram.cells - histogram.counts[histogram.size + GROUP]
+    cdef intp count = histogram.cells - histogram.counts[histogram.size + GROUP]
     cdef bint is_nan = histogram.counts[histogram.size] > 0
     cdef Ranks ranks = Ranks(0, 0, 0)
     cdef lane_t low = 0, high = 0
     if count and not is_nan and ranker.job.method == MOST_FREQUENT:
-        while node < histogram.size:
-            node = 2 * node + (histogram.groups[2 * node] < histogram.groups[node])
-        low = high = histogram.values[node - histogram.size]
+        low = high = histogram.values[fullest_bin(histogram)]
     elif count and not is_nan:
         ranks = ranks_of(ranker.job.method, ranker.job.q, count)
         low = value_of_rank(histogram, ranks.low)
