@@ -75,8 +75,20 @@ def test_known_levels():
     assert pooling.pyramid(np.uint8([10, 0, 40, 70]), 2, nodata=0)[1] == 40
     assert pooling.pyramid([1, 1, 2, 1, 1, 2, 2, 2, 2], 2, 3, reduction="mode")[1] == 2
     assert [level.shape for level in pooling.pyramid(np.ones((4, 6, 3)), 2, (2, 2, 1))] == [(2, 3, 3), (1, 2, 3)]
+    assert pooling.pyramid(np.ones((4, 6, 3, 5)), 2, (2, 2, 1, 1))[1].shape == (1, 2, 3, 5)
     assert pooling.pyramid(np.ones(5), 64)[-1] == 1
     assert pooling.pyramid(np.ma.masked_equal([0, 0, 3, 0], 0), 1)[0].tolist() == [None, 3]
+
+
+def test_float_sums_of_huge_integers_do_not_wrap():
+    assert pooling.pyramid(np.full(256, 2**62), [64, 4], reduction="sum", dtype=np.float64)[1] == 2.0**70
+
+
+def test_an_additive_mask_is_refused_lazily():
+    pytest.importorskip("dask.array")
+    lazy = pytest.importorskip("pooling.dask")
+    with pytest.raises(ValueError, match="mask == 0"):
+        lazy.pyramid(np.ones(256), [64, 4], mask=np.full(256, -1))[1].compute()
 
 
 def test_a_reader_opens_the_example(tmp_path, monkeypatch):

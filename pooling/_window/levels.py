@@ -55,12 +55,15 @@ def describe(
 ) -> Levels:
     """Check the arguments of a pyramid."""
     reduction, source = choice("reduction", reduction, get_args(Reduction.__value__)), element_type("x", source)
-    given = axes_or_layout(axes, layout)
-    roles = parse_layout("DHW" if given is None and len(shape) == 3 else given, shape)
-    levels = frozen("levels", levels)
+    given, levels = axes_or_layout(axes, layout), frozen("levels", levels)
     factors = (
         levels if isinstance(levels, tuple) else [frozen("factor", factor)] * integer("levels", levels, 0, MOST_LEVELS)
     )
+    if given is None and len(shape) > 3 and all(type(each) is tuple and len(each) == len(shape) for each in factors):
+        # As with a kernel size, a factor for every axis says by itself which ones are pooled.
+        shrunk = [axis for axis in range(len(shape)) if any(each[axis] != 1 for each in factors)] or [0]
+        given, factors = axes_or_layout(shrunk, None), [tuple([each[axis] for axis in shrunk]) for each in factors]
+    roles = parse_layout("DHW" if given is None and len(shape) == 3 else given, shape)
     factors = [
         [integer("factor", size, 1) for size in per_axis("factor", each, len(roles.spatial))] for each in factors
     ]
@@ -86,22 +89,21 @@ def fine_level(pool: Pool, levels: Levels, number: int, x: Any, mask: Any, **out
 def _carry(pool: Pool, levels: Levels, x: Any, window: Shape, valid: Any, weights: Any = None) -> Any:
     if levels.reduction in ("max", "min"):
         return levels.pool(pool, levels.reduction, x, window, mask=valid)
-    if levels.source.kind in "biu":
+    dtype = levels.options["dtype"]
+    # Integer sums wrap, which a sum that is asked for in floats must not.
+    if levels.source.kind in "biu" and (levels.reduction == "avg" or dtype is None or dtype.kind in "iu"):
         return levels.pool(pool, "sum", x, window, mask=valid)
     if levels.reduction == "sum":
         return levels.pool(pool, "sum", x, window, mask=valid, dtype=FLOAT64)
     # Floats are carried as means, which cannot overflow.
-    dtype = FLOAT64 if FLOAT64 in (float_type(x.dtype), levels.options["dtype"]) else FLOAT32
-    return levels.pool(pool, "avg", x, window, mask=valid, weights=weights, dtype=dtype)
+    is_wide = float_type(x.dtype) == FLOAT64 or (dtype is not None and dtype == FLOAT64)
+    return levels.pool(pool, "avg", x, window, mask=valid, weights=weights, dtype=FLOAT64 if is_wide else FLOAT32)
 
 
 def first_carry(pool: Pool, levels: Levels, x: Any, mask: Any) -> tuple[Any, Any]:
     """Return what the coarse levels are made from, and the valid cells behind each value unless all are valid."""
-    window, nodata, valid = (
-        levels.windows[levels.carried],
-        levels.options["nodata"],
-        None if mask is None else mask != 0,
-    )
+    window, nodata = levels.windows[levels.carried], levels.options["nodata"]
+    valid = None if mask is None else mask != 0
     if nodata is not None:
         hole = element_of("nodata", nodata, levels.source, "x")
         present = x == x if hole != hole else x != hole

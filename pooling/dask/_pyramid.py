@@ -8,6 +8,8 @@ from typing import Any
 import dask.array as da
 
 import pooling
+from pooling._core.arrays import Array
+from pooling._core.validity import check_mask
 from pooling._window.levels import coarse_levels, describe, fine_level, first_carry
 from pooling.dask._calls import as_lazy, is_masked, take_per_cell
 
@@ -15,6 +17,11 @@ from pooling.dask._calls import as_lazy, is_masked, take_per_cell
 def _blockwise(function: Callable[..., Any], dtype: Any, values: Any, counts: Any) -> Any:
     counts = da.broadcast_to(counts, values.shape).rechunk(values.chunks)
     return da.map_blocks(function, values, counts, meta=values._meta.astype(dtype), token="pyramid")
+
+
+def _checked(mask: Array) -> Array:
+    check_mask(mask)
+    return mask
 
 
 def lazy_pyramid(functions: dict[str, Callable[..., Any]]) -> Callable[..., Any]:
@@ -34,6 +41,7 @@ def lazy_pyramid(functions: dict[str, Callable[..., Any]]) -> Callable[..., Any]
         fine = count if is_masked(x) or not x.size else levels.carried
         results = [fine_level(pool, levels, number, x, mask) for number in range(fine)]
         if fine < count:
+            mask = None if mask is None else mask.map_blocks(_checked, meta=mask._meta)
             dtype = fine_level(pool, levels, 0, x, mask).dtype
             results += coarse_levels(pool, _blockwise, levels, x.shape, dtype, *first_carry(pool, levels, x, mask))
         return [level.rechunk(x.chunksize) if x.size else level for level in results]
