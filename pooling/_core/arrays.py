@@ -145,7 +145,7 @@ class Form(Dense):
             return array
         order = self.order or range(len(self.shape))
         memory = np.zeros([self.shape[axis] for axis in order], self.dtype)
-        return memory.transpose(np.argsort(order)) if self.order else memory
+        return memory.transpose(np.argsort(order).tolist()) if self.order else memory
 
     def target(self, out: Any, *inputs: Array | None, may_fail: bool = False, strided: bool = False) -> Array:
         """Return the array to write: `out` itself only if no input or error can spoil it."""

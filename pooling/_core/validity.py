@@ -200,7 +200,7 @@ def _element(name: str, number: int | float, dtype: DType, owner: str) -> Array:
         least, most = _extremes(dtype)
         fits = least <= number <= most and number == int(number)
     else:
-        fits = np.isinf(_rounded(name, number, dtype)) == (abs(number) == np.inf)
+        fits = bool(np.isinf(_rounded(name, number, dtype))) == (abs(number) == np.inf)
     if not fits:
         raise ValueError(f"{name}={number!r} is not a value of {owner}'s dtype, {dtype}; pass one that it can hold")
     return _rounded(name, number, dtype)
