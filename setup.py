@@ -46,6 +46,7 @@ FLAGS = ["-O3", "-g0", "-fwrapv", "-ffp-contract=off", "-fno-math-errno", "-fno-
 # A kernel in its own function keeps its registers.
 FLAGS += ["-fno-inline-functions-called-once", "-fno-inline-functions"]
 FLAGS += ["-fno-tree-slp-vectorize"]  # It joins fields that were just stored one by one, which stalls the load.
+FLAGS += ["-fno-lto"]  # Conda's Pythons ask for it, which would compile every engine again as it is linked.
 FLAGS += ["-Wno-unused", "-Wno-psabi", "-Wno-overflow"]  # These are about code that a lane type never reaches.
 USER_FLAGS = os.environ.get("POOLING_CFLAGS", "").split()  # Unlike CFLAGS, these come last and so win.
 WITHOUT_LOOPS = ["engines/window.pyx", "engines/rank.pyx", "engines/planner.pyx"]  # These gain nothing from -O3.
