@@ -3,7 +3,8 @@
 cimport numpy as cnp
 from cython.parallel cimport prange
 
-from vector cimport *
+
+from simd.vector cimport VECTOR_BYTES, Bits, any_lane, from_bits, load_bits, splat, splat_bits, store, unequal
 
 cnp.import_array()
 

@@ -22,10 +22,12 @@ TITLES = {
     "nearby": "Nearby shapes",
     "training": "Indices and backward",
     "family": "The other window operators",
+    "uneven": "Segments and fractional windows",
     "large": "Large windows",
     "types": "Types and masks",
     "detectors": "Detector-sized ROI align",
     "regions": "Other region workloads",
+    "boxes": "Volumes, rotated and precise boxes",
     "torch": "Through pooling.torch, against PyTorch and torchvision",
     "random": "Random shapes",
 }

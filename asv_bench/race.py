@@ -170,6 +170,7 @@ def parser():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}; all by default")
     parser.add_argument("--random", type=int, metavar="SEED", help="race random shapes instead of the catalogue")
+    parser.add_argument("--kind", help="one type for the random shapes, or 'layers' for small planar float32 ones")
     parser.add_argument("--count", type=int, default=200, help="how many random shapes")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--match", default="", help="a pattern for the names of workloads")
@@ -187,7 +188,7 @@ def main():
         sys.exit(f"no such group: {', '.join(unknown)}; choose from {', '.join(GROUPS)}")
     groups = {name: GROUPS[name] for name in options.groups or GROUPS}
     if options.random is not None:
-        groups = {"random": random_workloads(options.random, options.count)}
+        groups = {"random": random_workloads(options.random, options.count, options.kind)}
     rows = run(groups, options)
     if options.json:
         options.json.write_text(json.dumps(rows))

@@ -42,7 +42,7 @@ def sliding_options(rng, operator, lengths):
     return options, math.prod(kernel) / math.prod(stride) if fits else math.inf
 
 
-def draw(rng):
+def draw(rng, only_type):
     """Return a workload, or None if it came out too large."""
     operator, rank = weighted_choice(rng, OPERATORS), int(rng.choice([1, 2, 3], p=[0.13, 0.75, 0.12]))
     side = log_uniform(rng, *SIDES[rank])
@@ -63,7 +63,12 @@ def draw(rng):
     selects = "max" in operator or "min" in operator
     direction = str(rng.choice(["forward"] * 3 + (["indices", "backward", "search"] if selects else ["backward"] * 2)))
     dtype = weighted_choice(rng, TYPES)
-    if dtype == "uint8" and (operator != "max_pool" or direction != "forward"):
+    if only_type:
+        dtype, direction = only_type, direction if "float" in only_type else "forward"
+        if "int" in dtype and operator not in ("max_pool", "avg_pool"):
+            return None
+        options |= {"dtype": dtype} if "int" in dtype and operator == "avg_pool" else {}
+    elif dtype == "uint8" and (operator != "max_pool" or direction != "forward"):
         dtype = "float32"
     values = str(rng.choice(["normal", "relu", "nan"], p=[0.6, 0.3, 0.1])) if selects else "normal"
     sizes = " ".join(f"{key[0]}={value}".replace(" ", "") for key, value in options.items())
@@ -71,8 +76,19 @@ def draw(rng):
     return Workload(name, operator, shape, options, direction, dtype, (str(rng.choice(LAYOUTS)),), values)
 
 
-def random_workloads(seed, count):
-    rng, workloads = np.random.default_rng(seed), []
+def draw_layer(rng):
+    """Return a float32 maximum or average of planes that are 6 to 160 cells across, as in networks."""
+    operator, lengths = str(rng.choice(["max_pool", "avg_pool"])), [log_uniform(rng, 6, 160) for _ in range(2)]
+    shape = (log_uniform(rng, 1, 8), log_uniform(rng, 8, 512), *lengths)
+    kernel, stride = int(rng.choice([2, 2, 3, 3, 3, 4, 5])), int(rng.choice([1, 2, 2, 3, 4]))
+    options = {"kernel_size": kernel, "stride": stride, "padding": int(rng.integers(2)) * (kernel // 2)}
+    name = f"{operator} {'x'.join(map(str, shape))} k={kernel} s={stride} p={options['padding']}"
+    return Workload(name, operator, shape, options, layouts=("NCHW",)) if math.prod(shape) < 8_000_000 else None
+
+
+def random_workloads(seed, count, kind=None):
+    """Draw workloads of mixed types, of one type, or of the kind "layers"."""
+    rng, workloads = np.random.default_rng([seed, *(kind or "").encode()]), []
     while len(workloads) < count:
-        workloads += filter(None, [draw(rng)])
+        workloads += filter(None, [draw_layer(rng) if kind == "layers" else draw(rng, kind)])
     return workloads

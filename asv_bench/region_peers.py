@@ -69,10 +69,39 @@ def grid_sample(problem, x):
     return pytorch(problem, crop, x)
 
 
+def sample_volume(problem, x):
+    """Align boxes in a volume as PyTorch's users do: with samples, and then their means."""
+    size, ratio = problem.options["output_size"], problem.options["sampling_ratio"]
+    count, corners = size * ratio, torch.from_numpy(problem.rois[:, 1:]) * problem.options["spatial_scale"]
+    places = torch.lerp(corners[:, :3, None], corners[:, 3:, None], (torch.arange(count) + 0.5) / count)
+    across, down, deep = (places * 2 / torch.tensor(x.shape[:1:-1])[:, None] - 1).unbind(1)
+    axes = across[:, None, None, :], down[:, None, :, None], deep[:, :, None, None]
+    grid = torch.stack(torch.broadcast_tensors(*axes), -1).reshape(1, -1, count, count, 3)
+
+    def align(x):
+        samples = torch.nn.functional.grid_sample(x, grid, padding_mode="border", align_corners=False)
+        means = torch.nn.functional.avg_pool3d(samples, ratio)
+        return means.reshape(x.shape[1], -1, size, size, size).transpose(0, 1)
+
+    return pytorch(problem, align, x)
+
+
+def rotated_peer(problem, threads, x):
+    options, boxes, images = problem.options, problem.rois[:, 1:].copy(), problem.rois[:, 0].astype(np.int32)
+    size, ratio, scale = options["output_size"], options["sampling_ratio"], options["spatial_scale"]
+    return open_vino_native(threads, lambda ops, x: ops.roi_align_rotated(x, boxes, images, size, size, ratio, scale, False), x)
+
+
 def region_peers(problem, threads):
     maps = problem.arguments[0]
     features = [problem.as_peers_see(x) for x in (maps if isinstance(maps, list) else [maps])]
     x, name, peers = features[0], problem.workload.operator, {}
+    if x.ndim == 5:
+        return {"PyTorch": partial(sample_volume, problem, x)}
+    if name == "precise_roi_pool" or (name == "roi_align_rotated" and problem.workload.is_backward):
+        return {}
+    if name == "roi_align_rotated":
+        return {"OpenVINO": partial(rotated_peer, problem, threads, x)}
     if name == "crop_and_resize":
         peers["PyTorch"] = partial(grid_sample, problem, x)
     elif name != "deformable_ps_roi_pool":

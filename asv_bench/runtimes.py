@@ -75,7 +75,7 @@ def open_vino(threads, operator, attributes, x, *rest, **named):
 
 def open_vino_native(threads, build, x):
     """Run an operator that only OpenVINO's own graphs have; `build` maps the input node to the output node."""
-    ops = openvino.opset13
+    ops = openvino.opset15
     dense = x if x.flags.c_contiguous else np.moveaxis(x, 1, -1)
     parameter = ops.parameter(dense.shape, np.float32)
     if dense is x:

@@ -45,6 +45,6 @@ def pytorch(problem, function, *inputs):
         first = gradients[0] if isinstance(gradients, tuple) else gradients
         return first.clone() if 0 in first.stride() else first
 
-    if problem.workload.direction == "search":
+    if problem.workload.direction in ("search", "step"):
         return lambda: dense(differentiate(output())), first_as_array
     return lambda: dense(differentiate(saved)), first_as_array

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 import numpy_peer
 import tinybrain
+import torch
 from runtimes import onnx_runtime, open_vino
 from torch.nn import functional
 from torch_peer import pytorch
@@ -126,8 +127,35 @@ def numpy_version(problem):
     return partial(numpy_peer.stochastic, x, kernel, stride, np.random.default_rng(0)), None
 
 
+def fractional_peer(problem):
+    options, samples = problem.options, torch.from_numpy(problem.keywords["samples"])
+    pool = partial(functional.fractional_max_pool2d, _random_samples=samples, **options)
+    return pytorch(problem, pool, problem.as_peers_see(problem.x))
+
+
+def segment_peers(problem):
+    x, offsets, name = problem.x[0], problem.keywords["offsets"], problem.options["reduction"].replace("avg", "mean")
+    rows, edges, lengths = torch.arange(len(x)), torch.from_numpy(offsets), np.diff(offsets)[:, None].astype(x.dtype)
+
+    def through_torch(pool):
+        return pytorch(problem, lambda cells: pool(cells[0].T).T[None], problem.as_peers_see(problem.x))
+
+    def reduce_at():
+        result = (np.maximum if name == "max" else np.add).reduceat(x, offsets[:-1])
+        return result / lengths if name == "mean" else result
+
+    return {
+        "PyTorch": partial(through_torch, lambda cells: functional.embedding_bag(rows, cells, edges[:-1], mode=name)),
+        "PyTorch, segment_reduce": partial(through_torch, lambda cells: torch.segment_reduce(cells, name, offsets=edges)),
+    } | ({} if problem.workload.is_backward else {"NumPy": lambda: (reduce_at, lambda y: y.T[None])})
+
+
 def window_peers(problem, threads):
     workload, x = problem.workload, problem.as_peers_see(problem.x)
+    if workload.segment:
+        return segment_peers(problem)
+    if workload.operator == "fractional_max_pool":
+        return {"PyTorch": partial(fractional_peer, problem)}
     if workload.operator.startswith(("weighted", "stochastic", "probabilistic")) or {"mask", "nodata"} & set(
         problem.options
     ):

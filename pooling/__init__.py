@@ -22,6 +22,8 @@ from pooling._region.position_sensitive import (
     ps_roi_pool,
     ps_roi_pool_backward,
 )
+from pooling._region.precise import precise_roi_pool, precise_roi_pool_backward
+from pooling._region.rotated import roi_align_rotated, roi_align_rotated_backward
 from pooling._window.adaptive import (
     adaptive_avg_pool,
     adaptive_avg_pool_backward,
@@ -29,6 +31,7 @@ from pooling._window.adaptive import (
     adaptive_max_pool_backward,
 )
 from pooling._window.extrema import max_pool, max_pool_backward, min_pool, min_pool_backward
+from pooling._window.fractional import fractional_max_pool, fractional_max_pool_backward
 from pooling._window.global_extrema import (
     global_max_pool,
     global_max_pool_backward,
@@ -56,6 +59,7 @@ from pooling._window.quantiles import (
     quantile_pool,
     quantile_pool_backward,
 )
+from pooling._window.segments import segment_pool, segment_pool_backward
 from pooling._window.shapes import output_shape
 from pooling._window.stochastic import stochastic_pool, stochastic_pool_backward, weighted_pool, weighted_pool_backward
 from pooling._window.sums import avg_pool, avg_pool_backward, lp_pool, lp_pool_backward, sum_pool, sum_pool_backward
@@ -84,6 +88,8 @@ __all__ = [
     "deformable_ps_roi_pool",
     "deformable_ps_roi_pool_backward",
     "explain",
+    "fractional_max_pool",
+    "fractional_max_pool_backward",
     "get_num_threads",
     "global_avg_pool",
     "global_avg_pool_backward",
@@ -120,6 +126,8 @@ __all__ = [
     "multiscale_roi_align",
     "multiscale_roi_align_backward",
     "output_shape",
+    "precise_roi_pool",
+    "precise_roi_pool_backward",
     "probabilistic_max_pool",
     "probabilistic_max_pool_backward",
     "ps_roi_align",
@@ -131,8 +139,12 @@ __all__ = [
     "quantile_pool_backward",
     "roi_align",
     "roi_align_backward",
+    "roi_align_rotated",
+    "roi_align_rotated_backward",
     "roi_pool",
     "roi_pool_backward",
+    "segment_pool",
+    "segment_pool_backward",
     "set_num_threads",
     "show_config",
     "std_pool",

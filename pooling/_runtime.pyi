@@ -2,6 +2,7 @@ from contextvars import ContextVar
 from typing import Any
 
 JOURNAL: ContextVar[Any]
+DISMISSES_THREADS: ContextVar[bool]
 LIMIT: ContextVar[int]
 MOST_THREADS: int
 OPENMP: int

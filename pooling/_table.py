@@ -5,15 +5,17 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from pooling._core.layout import axes_or_layout, parse_layout
-from pooling._region import align, crop, pool, position_sensitive
+from pooling._region import align, crop, pool, position_sensitive, precise, rotated
 from pooling._window import (
     adaptive,
     extrema,
+    fractional,
     global_extrema,
     global_sums,
     modes,
     probabilistic,
     quantiles,
+    segments,
     stochastic,
     sums,
     unpool,
@@ -31,6 +33,7 @@ class Family(Enum):
     TILING = auto()
     ADAPTIVE = auto()
     GLOBAL = auto()
+    SEGMENTS = auto()
     INDICES = auto()
     BOXES = auto()
     PYRAMID_BOXES = auto()
@@ -79,6 +82,9 @@ class Operator(NamedTuple):
 
     def result_shape(self, shape: Sequence[int], arguments: Arguments) -> list[int]:
         """Return the shape of the pooled result for valid arguments. Lengths may be PyTorch's symbolic integers."""
+        if self.family is Family.SEGMENTS:
+            axis = arguments["axis"] % len(shape)
+            return [*shape[:axis], arguments["offsets"].shape[0] - 1, *shape[axis + 1 :]]
         layout = axes_or_layout(arguments.get("axes"), arguments["layout"])
         if self.family in (Family.SLIDING, Family.TILING):
             defaults = {"kernel_size": None, "stride": None, "padding": 0, "dilation": 1, "convention": "valid"}
@@ -135,6 +141,8 @@ _ROWS = [
     ),
     _row(adaptive, "adaptive_max_pool", _ADAPTIVE, _SELECTS, Merge.BINS),
     _row(adaptive, "adaptive_avg_pool", _ADAPTIVE, _LINEAR, Merge.BINS),
+    _row(fractional, "fractional_max_pool", _ADAPTIVE, _SELECTS, arrays=("samples",)),
+    _row(segments, "segment_pool", Family.SEGMENTS, _READS_X, arrays=("offsets",)),
     _row(global_extrema, "global_max_pool", _GLOBAL, _SELECTS, Merge.SELECT),
     _row(global_extrema, "global_min_pool", _GLOBAL, _SELECTS, Merge.SELECT),
     _row(global_sums, "global_sum_pool", _GLOBAL, _LINEAR, Merge.SUM),
@@ -149,6 +157,8 @@ _ROWS = [
     _row(pool, "roi_pool", _BOXES, _SELECTS, arrays=_ROIS),
     _row(align, "roi_align", _BOXES, _LINEAR, Merge.CROP, _ROIS),
     _row(align, "multiscale_roi_align", Family.PYRAMID_BOXES, _LINEAR, arrays=_ROIS),
+    _row(rotated, "roi_align_rotated", _BOXES, _LINEAR, arrays=_ROIS),
+    _row(precise, "precise_roi_pool", _BOXES, _READS_X, arrays=_ROIS, differentiable=_ROIS),
     _row(position_sensitive, "ps_roi_pool", _BOXES, _LINEAR, arrays=_ROIS, groups=("group_size", "output_size")),
     _row(position_sensitive, "ps_roi_align", _BOXES, _LINEAR, arrays=_ROIS, groups=("output_size",)),
     _row(

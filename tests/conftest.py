@@ -6,6 +6,7 @@ import pytest
 
 import pooling
 from pooling import _kernels, _runtime, _windows
+from pooling._window import fractional as _fractional
 from pooling._window import plan as _plan
 from pooling._window import unpool as _unpool
 
@@ -43,18 +44,26 @@ def pytest_make_collect_report():
 
 def use_instruction_set(name):
     _kernels.instruction_set = name
-    for cached in (_kernels.load, _plan.forward_plan, _plan.backward_plan, _unpool._plan):
+    for cached in (_kernels.load, _plan.forward_plan, _plan.backward_plan, _unpool._plan, _fractional._plan):
         cached.cache_clear()
     _windows.forget_recent_plans()
 
 
-@pytest.fixture(params=_kernels.AVAILABLE)
+@pytest.fixture(params=[_kernels.instruction_set] if os.environ.get("POOLING_ISA") else _kernels.AVAILABLE)
 def isa(request):
-    """Run a test on each instruction set that the CPU has."""
+    """Run a test on each instruction set that the CPU has, or on the one that POOLING_ISA names."""
     default = _kernels.instruction_set
     use_instruction_set(request.param)
     yield request.param
     use_instruction_set(default)
+
+
+@pytest.fixture
+def every_size(monkeypatch):
+    """Serve tensors that are too small for that to pay."""
+    break_even = pytest.importorskip("pooling.torch._break_even")
+    for name in break_even.LEAST:
+        monkeypatch.setitem(break_even.LEAST, name, (0, 0, 0, 0))
 
 
 @pytest.fixture

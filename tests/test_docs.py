@@ -36,6 +36,8 @@ def test_docstrings(adapter):
     chosen = [
         name for name in MODULES if (name.split(".")[1] == adapter if adapter else name.split(".")[1] not in ADAPTERS)
     ]
+    if not find_spec("onnxruntime"):
+        chosen = [name for name in chosen if name != "pooling.onnx._session"]
     results = [doctest.testmod(importlib.import_module(name), extraglobs=names, optionflags=FLAGS) for name in chosen]
     assert sum(result.attempted for result in results)
     assert not any(result.failed for result in results)
@@ -59,6 +61,8 @@ def test_page(page):
     for adapter in ADAPTERS:
         if f">>> import pooling.{adapter}" in text:
             pytest.importorskip(adapter)
+    if not find_spec("onnxruntime"):
+        text = re.sub(r"^(>>> .*session\b.*)$", r"\1  # doctest: +SKIP", text, flags=re.MULTILINE)
     examples = doctest.DocTestParser().get_doctest(text.replace("```", "\n```"), {}, page.name, str(page), 0)
     assert not doctest.DocTestRunner(optionflags=FLAGS).run(examples).failed
 

@@ -23,6 +23,7 @@ WAYS = {
 OTHERS = {
     "stuffing": lambda x: pooling.sum_pool_backward(x.reshape(1, 2, 128, 6000), (1, 2, 256, 12000), 2),
     "valid pixels": lambda x: pooling.global_avg_pool(x, layout="NHWC", mask=np.ones(x.shape[:3], bool)),
+    "edges": lambda x: pooling.segment_pool(x, [0, 7, 30], axis=1),
     "areas": lambda x: pooling.adaptive_avg_pool(x, 7, bins="area"),
 }
 

@@ -197,3 +197,15 @@ def test_mindspore_crop(params, arrays):
 @golden("tensorflow_crop_and_resize")
 def test_tensorflow_crop(params, arrays):
     check_crop(params, arrays, arrays["box_indices"])
+
+
+@golden("paddle_prroi_pool")
+def test_paddle_precise(params, arrays):
+    rois = np.split(arrays["rois"], arrays["batch_roi_nums"].cumsum()[:-1])
+    arguments = rois, (params["pooled_height"], params["pooled_width"]), params["spatial_scale"]
+    check("precise_roi_pool", arrays, *arguments)
+    grad_rois = np.concatenate(pooling.precise_roi_pool_backward(arrays["dy"], arrays["x"], *arguments)[1])
+    has_area = (arrays["rois"][:, 2:] > arrays["rois"][:, :2]).all(1)
+    assert not grad_rois[~has_area].any()
+    if "drois" in arrays:
+        np.testing.assert_allclose(grad_rois, arrays["drois"], 2e-3, 2e-3)

@@ -14,6 +14,7 @@ VARIANTS = [
     *[("lp_pool", {"p": p, "mean": True, "padding": "same"}) for p in (0.5, 1, 2, 3)],
     *[("roi_align", {"mode": mode, "sampling_ratio": 2}) for mode in ("max", "onnx_max")],
     *[("crop_and_resize", {"method": method}) for method in ("nearest", "bilinear_v2")],
+    *[("segment_pool", {"reduction": name}) for name in ("sum", "max", "min", "var", "std")],
     ("ps_roi_pool", {"convention": "torchvision"}),
     ("avg_pool", {"convention": "full", "stride": 3, "dilation": 2}),
 ]

@@ -25,7 +25,7 @@ ROIS = torch.tensor([[0, 1.3, 0.6, 7.2, 6.7], [1, -2.1, 3.3, 6.4, 7.6], [1, 4.2,
 
 
 @pytest.fixture(autouse=True)
-def served(monkeypatch):
+def served(monkeypatch, every_size):
     """List the NumPy functions that serve calls, since PyTorch would give the same results if all fell back to it."""
     names, run = [], _operators.run_as_torch
 
@@ -79,6 +79,41 @@ def test_pytorchs_own_samples(operator_samples, name, dtype):
         assert_same_both_ways(
             getattr(ours, name), getattr(torch.nn.functional, name), sample.input, *sample.args, **sample.kwargs
         )
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("rank", [2, 3])
+def test_pytorchs_own_fractional_samples(operator_samples, rank, dtype):
+    name = f"fractional_max_pool{rank}d"
+
+    def seeded(library):
+        return lambda *arguments, **options: torch.manual_seed(0) and getattr(library, name)(*arguments, **options)
+
+    for sample in operator_samples[name].sample_inputs("cpu", dtype):
+        assert_same_both_ways(seeded(ours), seeded(torch.nn.functional), sample.input, *sample.args, **sample.kwargs)
+
+
+@pytest.mark.parametrize("name", ["max_unpool1d", "max_unpool2d", "max_unpool3d"])
+def test_pytorchs_own_unpooling_samples(operator_samples, name):
+    """These are the samples without equal indices, at which PyTorch's gradient is not the true one."""
+    samples = list(operator_samples[name].sample_inputs("cpu", torch.float32))
+    assert samples
+    for sample in samples:
+        assert_same_both_ways(
+            getattr(ours, name), getattr(torch.nn.functional, name), sample.input, *sample.args, **sample.kwargs
+        )
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_boxes_against_grid_sample(rank):
+    torch.manual_seed(0)
+    x, low = torch.randn(1, 3, *(11, 9, 13)[:rank], dtype=torch.float64), torch.rand(rank, dtype=torch.float64) + 1
+    high, lengths = low + 6.3, torch.tensor(x.shape[:1:-1])
+    steps = [torch.lerp(low[axis], high[axis], (torch.arange(6.0).double() + 0.5) / 6) for axis in range(rank)]
+    grid = torch.stack(torch.meshgrid(steps[::-1], indexing="ij")[::-1], -1) * 2 / lengths - 1
+    samples = torch.nn.functional.grid_sample(x, grid[None], align_corners=False)
+    expected = getattr(torch.nn.functional, f"avg_pool{rank}d")(samples, 2)
+    assert_close(ours.roi_align(x, [torch.cat([low, high])[None]], 3, 1.0, 2, True), expected)
 
 
 @pytest.mark.parametrize("name", WINDOWS)
@@ -149,6 +184,13 @@ CALLS = {
     "stochastic": lambda x: ours.stochastic_pool(x, 2, 1, ((1, 0), 0), rng=3),
     "probabilistic": lambda x: ours.probabilistic_max_pool(x, 2, top_down=x[..., ::2, ::2].sin(), rng=1),
     "deformable": lambda x: ours.deformable_ps_roi_pool(x, ROIS, x.flatten()[:24].reshape(3, 2, 2, 2), 2, group_size=2),
+    "fractional": lambda x: ours.fractional_max_pool2d(x, 2, 5, _random_samples=x.new_full((2, 4, 2), 0.3)),
+    "unpool": lambda x: ours.max_unpool2d(*ours.max_pool2d(x, 2, return_indices=True), 2),
+    "volume": lambda x: ours.roi_align(x[:, None], torch.tensor([[1, 1.2, 0.4, 0.3, 6, 7, 3.1]]), 2, (1, 0.9, 0.8)),
+    "levels": lambda x: ours.multiscale_roi_align([x, x[..., ::2, ::2]], ROIS, 2, [1, 0.5], finest_scale=2),
+    "rotated": lambda x: ours.roi_align_rotated(x, torch.cat([ROIS, ROIS[:, 1:2]], 1), 2),
+    "precise": lambda x: ours.precise_roi_pool(x, list(x.flatten()[:16].reshape(2, 2, 4).cumsum(2)), 2),
+    "segments": lambda x: ours.segment_pool(x, torch.tensor([0, 3, 4, 8]), "std", axis=2),
     "crop": lambda x: ours.crop_and_resize(
         x, x.flatten()[:12].reshape(3, 4) / 2.1, ROIS[:, 0].long(), 3, layout="NCHW"
     ),
@@ -171,10 +213,11 @@ def test_gradcheck(name):
 @pytest.mark.parametrize("name", CALLS)
 def test_opcheck(name, memory_format, monkeypatch):
     operator, calls = _operators.forward_op, []
+    monkeypatch.setattr(_operators, "is_unwatched", lambda *tensors: False)
     monkeypatch.setattr(_operators, "forward_op", lambda *arguments: calls.append(arguments) or operator(*arguments))
     CALLS[name](features(memory_format))
     arguments = [
-        each.detach().requires_grad_(each.requires_grad) if torch.is_tensor(each) else each for each in calls[0]
+        each.detach().requires_grad_(each.requires_grad) if torch.is_tensor(each) else each for each in calls[-1 if name == "unpool" else 0]
     ]
     assert set(torch.library.opcheck(operator, tuple(arguments)).values()) == {"SUCCESS"}
 
@@ -261,7 +304,7 @@ def test_tangents_inside_compile(name):
 
 
 @pytest.mark.parametrize("compiles", [False, True])
-@pytest.mark.parametrize("name", list(CALLS)[6:])
+@pytest.mark.parametrize("name", [name for name in list(CALLS)[6:] if name not in ("fractional", "unpool")])
 def test_forward_mode_is_never_silently_wrong(name, compiles):
     def with_duals(x):
         with forward_ad.dual_level():

@@ -11,8 +11,8 @@ def window(name, operator, shape, kernel, stride, padding=0, options=None, **res
 
 
 def backward(workload, direction="backward"):
-    suffix = ", backward" if direction == "backward" else ", backward without indices"
-    return replace(workload, name=workload.name + suffix, direction=direction)
+    suffixes = {"backward": ", backward", "search": ", backward without indices", "step": ", both ways by taps"}
+    return replace(workload, name=workload.name + suffixes[direction], direction=direction)
 
 
 def both_ways(*workloads):
@@ -51,6 +51,7 @@ TRAINING = [
     backward(_STEM_8, "search"),
     backward(window("avg, batch 8", "avg_pool", (8, 64, 112, 112), 2, 2)),
     *[backward(workload) for workload in NETWORKS if "batch" not in workload.name],
+    *[backward(workload, "step") for workload in (NETWORKS[0], NETWORKS[2], NETWORKS[3], _STEM_8)],
 ]
 
 _C01B = {"layouts": ("c01b", "NCHW"), "values": "relu"}
@@ -69,6 +70,29 @@ FAMILY = both_ways(
     window("stochastic", "stochastic_pool", (64, 48, 32, 32), 3, 2, options={"rng": 0}, **_C01B),
     Workload("probabilistic", "probabilistic_max_pool", (64, 48, 32, 32), {"kernel_size": 2}, layouts=("c01b", "NCHW")),
 )
+
+def segments(name, channels, length, mean, reduction="avg"):
+    options = {"reduction": reduction}
+    return Workload(name, "segment_pool", (1, channels, length), options, layouts=("NHWC",), segment=mean)
+
+
+def fractional(name, shape, kernel, size):
+    return Workload(name, "fractional_max_pool", shape, {"kernel_size": kernel, "output_size": size}, layouts=TWO_LAYOUTS)
+
+
+UNEVEN = [
+    *both_ways(
+        segments("sentences", 384, 6000, 30),
+        segments("documents", 384, 6000, 1000),
+        segments("molecules", 64, 40_000, 4, "sum"),
+        segments("point clouds", 3, 500_000, 2000),
+        segments("months of a series", 1, 2_000_000, 30),
+        segments("years of a series", 1, 2_000_000, 365),
+        fractional("fractional 2x2", STEM, 2, 80),
+        fractional("fractional 3x3, batch 16", (16, 96, 32, 32), 3, 22),
+    ),
+    segments("sentences, max", 384, 6000, 30, "max"),
+]
 
 LARGE_WINDOWS = [
     window(f"image {name}, {size}x{size}", f"{name}_pool", (1, 1, 1080, 1920), size, 1, size // 2, layouts=PLANAR)
@@ -131,13 +155,42 @@ REGIONS = both_ways(
     region("crop and resize", "crop_and_resize", (1, 256, 50, 76), 300, 14),
 )
 
+_AERIAL = {"spatial_scale": 1 / 8, "sampling_ratio": 2}
+OTHER_BOXES = both_ways(
+    *[
+        workload
+        for count, boxes in ((1, "1 box"), (1000, "1000 boxes"))
+        for workload in (
+            region(f"upright, {boxes}", "roi_align", (1, 256, 128, 128), count, 7, **_AERIAL),
+            region(f"rotated, {boxes}", "roi_align_rotated", (1, 256, 128, 128), count, 7, **_AERIAL),
+            region(f"precise, {boxes}", "precise_roi_pool", (1, 256, 38, 50), count, 7, spatial_scale=1 / 16),
+            align(f"volume, {boxes}", (1, 16, 24, 40, 40), count, 5, 1 / 4),
+        )
+    ],
+    align("volume, 40 boxes", (1, 32, 32, 48, 48), 40, 7, 1 / 4),
+)
+
 GROUPS = {
     "networks": NETWORKS,
     "nearby": NEARBY,
     "training": TRAINING,
     "family": FAMILY,
+    "uneven": UNEVEN,
     "large": LARGE_WINDOWS,
     "types": TYPES,
     "detectors": DETECTORS,
     "regions": REGIONS,
+    "boxes": OTHER_BOXES,
 }
+
+# The race leaves these to arrays.py or has no peer for them, but asv tracks them too.
+_RASTER = (2, 4, 256, 256)
+UNRACED = both_ways(
+    *[window(f"{name} 5x5", f"{name}_pool", _RASTER, 5, 2, layouts=PLANAR) for name in ("var", "std", "median", "mode")],
+    window("quantile 5x5", "quantile_pool", _RASTER, 5, 2, 0, {"q": 0.9}, layouts=PLANAR),
+    Workload("global quantile", "global_quantile_pool", _RASTER, {"q": 0.9}, layouts=PLANAR),
+    *[
+        Workload(f"global {name}", f"global_{name}_pool", _RASTER, layouts=PLANAR)
+        for name in ("min", "sum", "var", "std", "median", "mode")
+    ],
+)

@@ -2,9 +2,13 @@
 
 from itertools import product
 
+from pooling._table import OPERATORS
+
 from . import operators
 
 if __name__ == "__main__":
+    missing = OPERATORS.keys() - {workload.operator for workload, _ in operators.ROWS.values()}
+    assert not missing, f"the catalogue lacks {missing}"
     count = 0
     for suite in (operators.Catalogue, operators.ArrayJobs, operators.Overhead, operators.Memory):
         for params in product(*getattr(suite, "params", ())):

@@ -9,12 +9,12 @@ import numpy as np
 import pooling
 
 from .array_jobs import JOBS
-from .catalogue import GROUPS, NETWORKS, TRAINING, TYPES
+from .catalogue import GROUPS, NETWORKS, TRAINING, TYPES, UNRACED
 from .workload import Problem
 
 ROWS = {
     f"{workload.name} [{layout}]": (workload, layout)
-    for group in GROUPS.values()
+    for group in (*GROUPS.values(), UNRACED)
     for workload in group
     for layout in workload.layouts
 }

@@ -9,7 +9,7 @@ def require(module: str, extra: str) -> None:
         import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"pooling.{extra} needs {error.name}; install the extra pooling-kernels[{extra}], "
+            f"this part of pooling needs {error.name}; install the extra pooling-kernels[{extra}], "
             f'in a checkout with `pip install ".[{extra}]"`',
             name=error.name,
         ) from error

@@ -34,6 +34,7 @@ class Validity(NamedTuple):
     min_count: int = 1
     given: int = 0
     hides_values: bool = False  # The kernels need not read x.
+    edges: Array | None = None  # These say which cells count for each of some uneven bins.
 
     def _mapped(self, change: Callable[[Array], Array]) -> Validity:
         mask, weights = (None if each is None else change(each) for each in (self.mask, self.weights))

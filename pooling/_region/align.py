@@ -8,19 +8,19 @@ from numpy.typing import ArrayLike
 
 from pooling._core.arrays import Array, ArrayOrShape, as_array, float_type
 from pooling._core.checks import LARGEST_SIZE, Sizes, choice, flag, integer
-from pooling._region.boxes import Rois, box_rows, real_array, require_numbers
-from pooling._region.calls import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale
+from pooling._region.boxes import Rois, real_array, require_numbers
+from pooling._region.calls import MOST_SAMPLES, Boxes, Maps, Scale, Settings, backward, bin_counts, forward, scale
 
 type Mode = Literal["avg", "max", "onnx_max"]
 
 
 def align_settings(
-    output_size: Any, sampling_ratio: Any, aligned: Any, end_inclusive: Any = False, mode: Any = "avg"
+    output_size: Any, sampling_ratio: Any, aligned: Any, end_inclusive: Any = False, mode: Any = "avg", rank: int = 2
 ) -> Settings:
     """Check the arguments that all kinds of ROI align share."""
     return Settings(
         "align",
-        pair("output_size", output_size),
+        bin_counts("output_size", output_size, rank),
         choice("mode", mode, ("avg", "max", "onnx_max")),
         (1, 1),
         max(integer("sampling_ratio", sampling_ratio, -LARGEST_SIZE, MOST_SAMPLES), 0),
@@ -33,7 +33,7 @@ def roi_align(
     x: ArrayLike,
     rois: Rois,
     output_size: Sizes,
-    spatial_scale: float = 1.0,
+    spatial_scale: Scale = 1.0,
     sampling_ratio: int = 0,
     *,
     aligned: bool = True,
@@ -48,7 +48,17 @@ def roi_align(
 
     Parameters
     ----------
-    x, rois, output_size, spatial_scale, layout, out
+    x : array_like
+        A batch of feature maps with one, two or three spatial axes.
+    rois : array_like or list of array_like
+        Rows of (image, x1, y1, x2, y2); on series (image, x1, x2), and on volumes (image, x1, y1, z1, x2, y2, z2).
+        x runs along the last spatial axis. Without the image, there is one array of rows for each image, or just one
+        for a single image. Image -1 marks a padding row, which gives zeros.
+    output_size : int or sequence of int
+        The bins of a box along each spatial axis, in the array's order.
+    layout : str, optional
+        ``"NCL"``, ``"NCHW"`` or ``"NCDHW"`` by default, or those axes in another order, such as ``"NHWC"``.
+    spatial_scale, out
         As in :func:`roi_pool`.
     sampling_ratio : int
         Samples for each bin and axis, at most 256. With 0 or less, the bin's size in cells, rounded up.
@@ -72,9 +82,9 @@ def roi_align(
     array([[[[ 5.,  6.],
              [ 9., 10.]]]])
     """
-    settings = align_settings(output_size, sampling_ratio, aligned, end_inclusive, mode)
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)])
-    return forward(settings, maps, Boxes(box_rows(rois, maps.images)), out)
+    maps = Maps([x], layout, [spatial_scale], any_rank=True)
+    settings = align_settings(output_size, sampling_ratio, aligned, end_inclusive, mode, maps.rank)
+    return forward(settings, maps, maps.boxes(rois), out)
 
 
 def roi_align_backward(
@@ -82,7 +92,7 @@ def roi_align_backward(
     x: ArrayOrShape,
     rois: Rois,
     output_size: Sizes,
-    spatial_scale: float = 1.0,
+    spatial_scale: Scale = 1.0,
     sampling_ratio: int = 0,
     *,
     aligned: bool = True,
@@ -113,30 +123,32 @@ def roi_align_backward(
     array([[[[1., 1.],
              [1., 1.]]]])
     """
-    settings = align_settings(output_size, sampling_ratio, aligned, end_inclusive, mode)
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)], mode != "avg")
-    return backward(settings, maps, Boxes(box_rows(rois, maps.images)), grad, [out])[0]
+    maps = Maps([x], layout, [spatial_scale], mode != "avg", any_rank=True)
+    settings = align_settings(output_size, sampling_ratio, aligned, end_inclusive, mode, maps.rank)
+    return backward(settings, maps, maps.boxes(rois), grad, [out])[0]
 
 
 def _pyramid(features: Any, spatial_scales: Any, layout: Any, needs_values: bool) -> Maps:
     if not isinstance(features, list | tuple) or not features:
         raise TypeError(f"features must be a list of maps, finest first, got {type(features).__name__}")
     scales = real_array("spatial_scales", spatial_scales)
-    if scales.shape != (len(features),):
+    if scales.shape[:1] != (len(features),):
         raise ValueError(
             f"spatial_scales is {spatial_scales!r}; give one number for each of the {len(features)} levels"
         )
-    return Maps(features, layout, [scale("spatial_scales", each) for each in scales.tolist()], needs_values)
+    return Maps(features, layout, scales.tolist(), needs_values, True, "spatial_scales")
 
 
 def _boxes_on_levels(rois: Any, maps: Maps, levels: Any, finest_scale: Any, end_inclusive: bool, like: Any) -> Boxes:
-    rows, finest = box_rows(rois, maps.images), scale("finest_scale", finest_scale)
+    rows, finest = maps.boxes(rois).rows, scale("finest_scale", finest_scale)
     if levels is None:
         model = as_array("grad", like) if maps.model is None else maps.model
         precision: Any = np.float64 if float_type(model.dtype).itemsize == 8 else np.float32
-        corners = rows[:, 1:].clip(-1e18, 1e18).astype(precision)
-        width, height = (corners[:, 2:] - corners[:, :2] + precision(end_inclusive)).T
-        size = np.sqrt(np.maximum(width * height, 0)) / precision(finest) + precision(1e-6)
+        most = 1e12 if maps.rank == 3 else 1e18  # The product of the sides must stay finite.
+        corners = rows[:, 1:].clip(-most, most).astype(precision)
+        sides = corners[:, maps.rank :] - corners[:, : maps.rank] + precision(end_inclusive)
+        root = (np.positive, np.sqrt, np.cbrt)[maps.rank - 1]
+        size = root(np.maximum(sides.prod(1), 0)) / precision(finest) + precision(1e-6)
         return Boxes(rows, np.floor(np.log2(size)).clip(0, len(maps.shapes) - 1).astype(np.int64))
     numbers = real_array("levels", levels)
     if numbers.shape != (len(rows),):
@@ -149,7 +161,7 @@ def multiscale_roi_align(
     features: Sequence[ArrayLike],
     rois: Rois,
     output_size: Sizes,
-    spatial_scales: Sequence[float],
+    spatial_scales: Sequence[Scale],
     sampling_ratio: int = 2,
     *,
     finest_scale: float = 56,
@@ -170,6 +182,7 @@ def multiscale_roi_align(
         The `spatial_scale` of each level.
     finest_scale : float
         A box goes to level ``floor(log2(sqrt(w * h) / finest_scale + 1e-6))``, clipped to those there are.
+        On series and volumes, the root is the length, and the cube root of the volume.
     levels : array_like of int, optional
         The level of each box, in place of that rule.
     rois, output_size, sampling_ratio, aligned, end_inclusive, mode, layout, out
@@ -187,8 +200,8 @@ def multiscale_roi_align(
     >>> pooling.multiscale_roi_align(pyramid, boxes, 1, [1 / 4, 1 / 8]).ravel()
     array([1., 0.])
     """
-    settings = align_settings(output_size, sampling_ratio, aligned, end_inclusive, mode)
     maps = _pyramid(features, spatial_scales, layout, True)
+    settings = align_settings(output_size, sampling_ratio, aligned, end_inclusive, mode, maps.rank)
     return forward(settings, maps, _boxes_on_levels(rois, maps, levels, finest_scale, end_inclusive, None), out)
 
 
@@ -197,7 +210,7 @@ def multiscale_roi_align_backward(
     features: Sequence[ArrayOrShape],
     rois: Rois,
     output_size: Sizes,
-    spatial_scales: Sequence[float],
+    spatial_scales: Sequence[Scale],
     sampling_ratio: int = 2,
     *,
     finest_scale: float = 56,
@@ -234,8 +247,8 @@ def multiscale_roi_align_backward(
     >>> [float(grad.sum()) for grad in grads]
     [1.0, 1.0]
     """
-    settings = align_settings(output_size, sampling_ratio, aligned, end_inclusive, mode)
     maps = _pyramid(features, spatial_scales, layout, mode != "avg")
+    settings = align_settings(output_size, sampling_ratio, aligned, end_inclusive, mode, maps.rank)
     if out is not None and not (isinstance(out, list | tuple) and len(out) == len(features)):
         raise TypeError(f"out must be a list of {len(features)} arrays, one for each level, got {type(out).__name__}")
     boxes = _boxes_on_levels(rois, maps, levels, finest_scale, end_inclusive, grad)

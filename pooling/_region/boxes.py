@@ -1,4 +1,4 @@
-"""Boxes as callers hold them, checked and brought to one form: float64 rows of (image, x1, y1, x2, y2)."""
+"""Boxes as callers hold them, checked and brought to one form: float64 rows of an image and its coordinates."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from pooling._core.arrays import Array, as_array, element_type
 
 type Rois = ArrayLike | Sequence[ArrayLike]
+#: The coordinates of a box on a map of each rank.
+CORNERS = {1: ("x1", "x2"), 2: ("x1", "y1", "x2", "y2"), 3: ("x1", "y1", "z1", "x2", "y2", "z2")}
 
 
 def real_array(name: str, value: Any) -> Array:
@@ -38,19 +40,19 @@ def require_numbers(name: str, meaning: str, numbers: Array, least: int, count: 
         )
 
 
-def corners(name: str, value: Any) -> Array:
-    """Return a (K, 4) array."""
+def corners(name: str, value: Any, size: int = 4) -> Array:
+    """Return a (K, size) array."""
     array = real_array(name, value)
     if array.shape == (0,):
-        return array.reshape(0, 4)
-    if array.ndim != 2 or array.shape[1] != 4:
-        raise ValueError(f"{name} has shape {array.shape}, but must be (K, 4), one row of corners for each box")
+        return array.reshape(0, size)
+    if array.ndim != 2 or array.shape[1] != size:
+        raise ValueError(f"{name} has shape {array.shape}, but must be (K, {size}), one row for each box")
     return array
 
 
 def with_images(images: Any, boxes: Array) -> Array:
-    """Put the image indices in front of (K, 4) boxes."""
-    rows = np.empty((len(boxes), 5))
+    """Put the image indices in front of boxes."""
+    rows = np.empty((len(boxes), 1 + boxes.shape[1]))
     rows[:, 0], rows[:, 1:] = images, boxes
     return rows
 
@@ -62,27 +64,37 @@ def _is_per_image(rois: Any) -> bool:
     return first.ndim == 2 or not first.size
 
 
-def box_rows(rois: Any, images: int) -> Array:
+def box_rows(rois: Any, images: int, columns: tuple[str, ...] = CORNERS[2]) -> Array:
     """Return checked rows for any accepted form of `rois`."""
+    size = len(columns)
     if _is_per_image(rois):
         if len(rois) != images:
             raise ValueError(
                 f"rois lists boxes for {len(rois)} images, but the batch has {images}; give one array for each"
             )
-        boxes = [corners(f"rois[{image}]", each) for image, each in enumerate(rois)]
+        boxes = [corners(f"rois[{image}]", each, size) for image, each in enumerate(rois)]
         for image, each in enumerate(boxes):
             require_finite(f"rois[{image}]", each)
         return with_images(np.repeat(np.arange(images), [len(each) for each in boxes]), np.concatenate(boxes))
     rows = real_array("rois", rois)
-    if rows.shape in ((0,), (0, 4)):
-        return rows.reshape(0, 5)
-    if rows.ndim == 2 and rows.shape[1] == 4 and images == 1:
+    if rows.shape in ((0,), (0, size)):
+        return rows.reshape(0, 1 + size)
+    if rows.ndim == 2 and rows.shape[1] == size and images == 1:
         rows = with_images(0, rows)
-    elif rows.ndim != 2 or rows.shape[1] != 5:
+    elif rows.ndim != 2 or rows.shape[1] != 1 + size:
         raise ValueError(
-            f"rois has shape {rows.shape} for a batch of {images}; give (K, 5) rows of (image, x1, y1, x2, y2), "
-            "a list with one (k, 4) array for each image, or (K, 4) if there is a single image"
+            f"rois has shape {rows.shape} for a batch of {images}; give (K, {1 + size}) rows of "
+            f"(image, {', '.join(columns)}), a list with one (k, {size}) array for each image, or (K, {size}) if "
+            "there is a single image" + "; an image without a batch axis needs x[None]" * (columns is CORNERS[1])
         )
     require_numbers("rois", "image index", rows[:, 0], -1, images)
     require_finite("rois", rows)
     return rows
+
+
+def like_rois(gradient: Array, rois: Any) -> Any:
+    """Return the gradient of the boxes' coordinates in the form of `rois`. That of an image index is 0."""
+    if _is_per_image(rois):
+        return np.split(gradient, np.cumsum([len(each) for each in rois])[:-1])
+    shape = as_array("rois", rois).shape
+    return np.pad(gradient, ((0, 0), (1, 0))) if shape[1:] > gradient.shape[1:] else gradient.reshape(shape)

@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from copy import copy
 from functools import lru_cache, partial
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import pooling._kernels as _kernels
 from pooling._core.arrays import (
+    FLOAT32,
     FLOAT64,
     INT64,
     Array,
@@ -26,31 +28,37 @@ from pooling._core.arrays import (
 from pooling._core.checks import frozen, integer, per_axis, real
 from pooling._core.explain import note_copy
 from pooling._core.layout import memory_order, parse_layout
+from pooling._core.narrowing import narrowed
+from pooling._region.boxes import CORNERS, box_rows
 
 MOST_SAMPLES = 256
 MOST_BINS = 2**16
 _POOLED_SHAPE = "the shape of the forward result"
+
+type Scale = float | Sequence[float]
 
 
 class Settings(NamedTuple):
     """How an operator cuts a box into bins and reduces each; the kernel reads these fields."""
 
     kind: str
-    bins: tuple[int, int]
+    bins: Shape
     reducer: str = "avg"
-    groups: tuple[int, int] = (1, 1)
+    groups: Shape = (1, 1)
     samples: int = 0
     aligned: bool = False
     end_inclusive: bool = False
     rounds_down: bool = False
     offset_scale: float = 0.0
     empty: float = 0.0
+    clockwise: bool = False
+    far_corner: bool = False
 
 
-def pair(name: str, value: Any) -> tuple[int, int]:
-    """Return a height and a width."""
-    height, width = per_axis(name, value if type(value) is int else frozen(name, value), 2)
-    return integer(name, height, 1, MOST_BINS), integer(name, width, 1, MOST_BINS)
+def bin_counts(name: str, value: Any, rank: int = 2) -> Shape:
+    """Return one count for each spatial axis."""
+    sizes = per_axis(name, value if type(value) is int else frozen(name, value), rank)
+    return tuple([integer(name, size, 1, MOST_BINS) for size in sizes])
 
 
 def scale(name: str, value: Any, least: float = 1e-9) -> float:
@@ -61,44 +69,71 @@ def scale(name: str, value: Any, least: float = 1e-9) -> float:
     return number
 
 
+def _scales(name: str, value: Any, rank: int) -> tuple[float, ...]:
+    if isinstance(value, tuple | list) or getattr(value, "ndim", 0) == 1:
+        return per_axis(name, tuple([scale(name, each) for each in value]), rank)
+    return (scale(name, value),) * rank
+
+
 @lru_cache(maxsize=64)
-def _axes(layout: str, ndim: int) -> tuple[int, int, int, int]:
-    if ndim == 4:
+def _axes(layout: str, ndim: int, any_rank: bool) -> Shape:
+    """Return the axes in the order of (N, C, ...)."""
+    if ndim == 4 or (any_rank and ndim in (3, 5)):
         spatial, batch, channel, _ = parse_layout(layout, (1,) * ndim)
-        if batch is not None and channel is not None and ("HW" in layout.upper() or "01" in layout):
-            return batch, channel, spatial[0], spatial[1]
+        is_ordered = len(spatial) == 1 or "DHW"[-len(spatial) :] in layout.upper() or "01" in layout
+        if batch is not None and channel is not None and len(spatial) == ndim - 2 and is_ordered:
+            return batch, channel, *spatial
     raise ValueError(
         f"region operators take a 4-D map with axes N, C, H and W, got {ndim} axes and layout={layout!r}; "
         "use 'NCHW', 'NHWC' or 'c01b', and x[None] for a single image"
+        "; roi_align also takes series and volumes with axes N and C, such as 'NCL' and 'NCDHW'"
     )
 
 
 class Maps:
     """The feature maps of a call, one for each pyramid level. In backward, shapes may stand in for arrays."""
 
-    crop: tuple[int, int, int, int] | None = None  # (top, left, height, width) if x is part of a larger map
+    crop: tuple[Shape, Shape] | None = None  # If x is part of a larger map, this is its start and that map's size.
 
     def __init__(
-        self, features: Sequence[Any], layout: Any, scales: Sequence[float], needs_values: bool = True
+        self,
+        features: Sequence[Any],
+        layout: Any,
+        scales: Sequence[Any],
+        needs_values: bool = True,
+        any_rank: bool = False,
+        scale_name: str = "spatial_scale",
     ) -> None:
         name = "x" if len(features) == 1 else "features"
         given = [array_or_shape(name, x) for x in features]
-        self.shapes, self.scales = [shape for _, shape in given], scales
-        if type(layout) is not str:
-            layout = str(parse_layout(layout, self.shapes[0] if len(self.shapes[0]) == 4 else (1,) * 4).name)
-        self.axes = batch, channel, row, column = _axes(layout, len(self.shapes[0]))
+        self.shapes, ndim = [shape for _, shape in given], len(given[0][1])
+        if layout is None and any_rank and ndim in (3, 5):
+            layout = "NCL" if ndim == 3 else "NCDHW"
+        elif type(layout) is not str:
+            layout = str(parse_layout(layout, self.shapes[0] if ndim == 4 else (1,) * 4).name)
+        self.layout, self.axes, self.rank = layout, _axes(layout, ndim, any_rank), ndim - 2
+        self.scales = [_scales(scale_name, each, self.rank) for each in scales]
+        batch, channel = self.axes[:2]
         self.images, self.channels = self.shapes[0][batch], self.shapes[0][channel]
         for x, shape in given:
             if x is None and needs_values:
                 raise TypeError(f"{name} is the shape {shape}, but this result depends on values; pass the array")
-            if len(shape) != 4 or (shape[batch], shape[channel]) != (self.images, self.channels):
+            if len(shape) != ndim or (shape[batch], shape[channel]) != (self.images, self.channels):
                 raise ValueError(f"features has shapes {self.shapes}; all levels must have the same batch and channels")
-            if not shape[row] * shape[column]:
+            if 0 in shape and 0 in self.sizes(shape):
                 raise ValueError(f"{name} has shape {shape}, with an empty spatial axis; only N and C may be empty")
         self.model = given[0][0]
         self.arrays = [_readable(name, x) for x, _ in given if x is not None and needs_values]
         if len({x.dtype for x in self.arrays}) > 1:
             raise TypeError(f"features has dtypes {[x.dtype.name for x in self.arrays]}; give all levels the same one")
+
+    def sizes(self, shape: Shape) -> Shape:
+        """Return the spatial part of a shape."""
+        return shape[self.axes[2] : self.axes[-1] + 1]
+
+    def boxes(self, rois: Any) -> Boxes:
+        """Check upright boxes on these maps."""
+        return Boxes(box_rows(rois, self.images, CORNERS[self.rank]))
 
     def shapes_only(self) -> Maps:
         """Return the same maps for a kernel that must not read their values."""
@@ -109,7 +144,7 @@ class Maps:
     def order(self, model: Array) -> tuple[int, ...] | None:
         """Return the memory order of results: that of the first map, or of `model` if only shapes were given."""
         model = model if self.model is None else self.model
-        if model.flags.c_contiguous or model.ndim != 4:
+        if model.flags.c_contiguous or model.ndim != len(self.axes):
             return None
         return memory_order(model.shape, model.strides, self.axes[2:], True)
 
@@ -122,19 +157,19 @@ class Maps:
                 "divide; give it one channel for each output channel and group, or change output_size"
             )
         sizes = dict(zip(self.axes, (boxes, self.channels // groups, *settings.bins), strict=True))
-        return sizes[0], sizes[1], sizes[2], sizes[3]
+        return tuple([sizes[axis] for axis in range(len(sizes))])
 
     def planar(self, array: Array | None) -> Array | None:
-        """View an array in the caller's layout as (N, C, H, W)."""
+        """View an array in the caller's layout as (N, C, ...)."""
         return None if array is None else array.transpose(self.axes)
 
 
 def cells_reached(settings: Settings, maps: Maps, dtype: DType, rows: Array) -> Array:
-    """Return the (top, bottom, left, right) of the cells that each box reads from a map; the ends are exclusive."""
-    cells, single = np.empty((len(rows), 4), INT64), float_type(dtype).itemsize < 8
-    height, width = (maps.shapes[0][axis] for axis in maps.axes[2:])
+    """Return, for each box and spatial axis, the first cell that it reads from a map and the one after its last."""
+    cells, single = np.empty((len(rows), maps.rank, 2), INT64), float_type(dtype).itemsize < 8
     engine = _kernels.load("region", "float32" if single else "float64")
-    engine.cells_reached(settings, single, maps.scales[0], height, width, np.ascontiguousarray(rows), cells)
+    sizes = maps.sizes(maps.shapes[0])
+    engine.cells_reached(settings, single, maps.scales[0], sizes, np.ascontiguousarray(rows), cells)
     return cells
 
 
@@ -165,19 +200,15 @@ def _run(
     gradients: Sequence[Array] = (),
     **options: Any,
 ) -> Any:
-    levels, long_sums, cells = [], False, 0
-    for number, (shape, spatial_scale) in enumerate(zip(maps.shapes, maps.scales, strict=True)):
-        height, width = maps.crop[2:] if maps.crop else (shape[maps.axes[2]], shape[maps.axes[3]])
+    levels, precise = [], False
+    for number, (shape, scales) in enumerate(zip(maps.shapes, maps.scales, strict=True)):
         x = maps.planar(maps.arrays[number]) if maps.arrays else None
-        levels.append((x, maps.planar(gradients[number]) if gradients else None, spatial_scale, maps.crop))
-        long_sums |= max(height, width) > 2048 or height // settings.bins[0] + width // settings.bins[1] > 256
-        cells = max(cells, (height + 2) * (width + 2))
+        levels.append((x, maps.planar(gradients[number]) if gradients else None, scales, maps.crop))
+        if settings.reducer != "avg":
+            # float32 lanes could not count the cells or the samples of a huge map.
+            cells = prod([size + 2 for size in (maps.crop[1] if maps.crop else maps.sizes(shape))])
+            precise |= cells >= 2**24 // (1 if settings.reducer == "cell" else 4**maps.rank)
     single = float_type((pooled if maps.model is None else maps.model).dtype).itemsize < 8
-    # float32 lanes would let the sums of huge bins drift, and could not count the cells of a huge map.
-    if settings.reducer == "avg":
-        precise = long_sums and not settings.samples and settings.kind in ("align", "rfcn", "torchvision")
-    else:
-        precise = cells >= 2**24 // (1 if settings.reducer == "cell" else 16)
     narrow = single and not precise and float_type(pooled.dtype) != FLOAT64
     arguments = direction, settings, single, levels, *boxes, maps.planar(pooled), maps.planar(indices)
     outcome = _kernels.load("region", "float32" if narrow else "float64").pool(*arguments, **options)
@@ -186,6 +217,7 @@ def _run(
     return outcome
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _redo_overflows(settings: Settings, maps: Maps, boxes: Boxes, result: Array) -> None:
     """Mend means of the very largest floats, which overflow where rounding makes their weights add up to over 1."""
     if np.isfinite(result).all():
@@ -206,7 +238,7 @@ def forward(settings: Settings, maps: Maps, boxes: Boxes, out: Any, locates: boo
     indices = form.with_type(INT64).empty() if locates else None
     if form.size:
         outcome = _run("forward", settings, maps, boxes, result, indices, interruptible=result is not out)
-        if outcome == "overflow" and indices is None and x.dtype.kind == "f":
+        if outcome == "overflow" and settings.reducer != "cell" and x.dtype.kind == "f":
             _redo_overflows(settings, maps, boxes, result)
         padding = boxes.rows[:, 0] < 0
         if padding.any():
@@ -220,7 +252,7 @@ def forward(settings: Settings, maps: Maps, boxes: Boxes, out: Any, locates: boo
 def gradient_operand(settings: Settings, maps: Maps, boxes: Boxes, grad: Any) -> tuple[Array, Form]:
     """Return `grad` as a dense array, and its form."""
     grad = as_array("grad", grad)
-    order = memory_order(grad.shape, grad.strides, maps.axes[2:], True) if grad.ndim == 4 else None
+    order = memory_order(grad.shape, grad.strides, maps.axes[2:], True) if grad.ndim == len(maps.axes) else None
     form = Form(maps.pooled_shape(settings, len(boxes.rows)), element_type("grad", grad.dtype), order)
     return form.operand("grad", grad, _POOLED_SHAPE), form
 
@@ -233,11 +265,17 @@ def backward(
     if indices is not None:
         indices = index_operand(indices, form.with_type(INT64), _POOLED_SHAPE)
     dtype: DType = float_type(grad.dtype)
+    # Half floats are added up in a packed copy of all cells between the boxes. That copy pads few channels to a whole
+    # vector, and for indices spans the map, so there a float32 gradient is quicker.
+    widens = dtype.itemsize == 2 and (indices is not None or maps.channels < 8)
     results, direct = [], None
     for shape, out in zip(maps.shapes, outs, strict=True):
         target = Form(shape, dtype, maps.order(grad))
         # An error may still come from a later level's `out`, or from an index.
-        if out is not None and target.accepts(out, grad, *maps.arrays, *boxes) and indices is None and len(outs) == 1:
+        is_safe = out is not None and target.accepts(out, grad, *maps.arrays, *boxes)
+        if widens:
+            results.append(target.with_type(FLOAT32).zeros())
+        elif is_safe and indices is None and len(outs) == 1:
             direct = out
             results.append(out)
         else:
@@ -251,7 +289,9 @@ def backward(
         indices = np.where(
             boxes.rows[:, 0].reshape([-1 if axis == maps.axes[0] else 1 for axis in range(4)]) < 0, -1, indices
         )
-        raise bad_index(indices, shape[maps.axes[2]] * shape[maps.axes[3]])
+        raise bad_index(indices, prod(maps.sizes(shape)))
+    if widens:
+        results = [narrowed(result, Form(result.shape, dtype, maps.order(grad))) for result in results]
     return [deliver(result, out) for result, out in zip(results, outs, strict=True)]
 
 

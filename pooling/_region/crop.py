@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from pooling._core.arrays import Array, ArrayOrShape, as_array, float_type
 from pooling._core.checks import Sizes, choice, real
 from pooling._region.boxes import corners, real_array, require_finite, require_numbers, with_images
-from pooling._region.calls import Boxes, Maps, Settings, backward, forward, pair, slopes
+from pooling._region.calls import Boxes, Maps, Settings, backward, bin_counts, forward, slopes
 
 type Method = Literal["bilinear", "nearest", "bilinear_v2"]
 
@@ -16,7 +16,7 @@ type Method = Literal["bilinear", "nearest", "bilinear_v2"]
 def _crop_settings(output_size: Any, method: Any, extrapolation_value: Any) -> Settings:
     return Settings(
         choice("method", method, ("bilinear", "nearest", "bilinear_v2")),
-        pair("output_size", output_size),
+        bin_counts("output_size", output_size),
         samples=1,
         empty=real("extrapolation_value", extrapolation_value, finite=False),
     )

@@ -6,8 +6,8 @@ from numpy.typing import ArrayLike
 
 from pooling._core.arrays import Array, ArrayOrShape
 from pooling._core.checks import Sizes, flag
-from pooling._region.boxes import Rois, box_rows
-from pooling._region.calls import Boxes, Maps, Settings, backward, forward, pair, scale
+from pooling._region.boxes import Rois
+from pooling._region.calls import Maps, Scale, Settings, backward, bin_counts, forward
 
 
 class _Options(TypedDict, total=False):
@@ -20,7 +20,7 @@ def roi_pool(
     x: ArrayLike,
     rois: Rois,
     output_size: Sizes,
-    spatial_scale: float = 1.0,
+    spatial_scale: Scale = 1.0,
     *,
     return_indices: Literal[False] = False,
     **options: Unpack[_Options],
@@ -30,7 +30,7 @@ def roi_pool(
     x: ArrayLike,
     rois: Rois,
     output_size: Sizes,
-    spatial_scale: float = 1.0,
+    spatial_scale: Scale = 1.0,
     *,
     return_indices: Literal[True],
     **options: Unpack[_Options],
@@ -40,7 +40,7 @@ def roi_pool(
     x: ArrayLike,
     rois: Rois,
     output_size: Sizes,
-    spatial_scale: float = 1.0,
+    spatial_scale: Scale = 1.0,
     *,
     return_indices: bool,
     **options: Unpack[_Options],
@@ -49,7 +49,7 @@ def roi_pool(
     x: ArrayLike,
     rois: Rois,
     output_size: Sizes,
-    spatial_scale: float = 1.0,
+    spatial_scale: Scale = 1.0,
     *,
     layout: str | None = None,
     return_indices: bool = False,
@@ -68,8 +68,9 @@ def roi_pool(
         single image. Image -1 marks a padding row, which gives zeros.
     output_size : int or (int, int)
         The bins of a box, down and across.
-    spatial_scale : float
-        Cells of the map for each unit of the boxes, such as 1 / 16.
+    spatial_scale : float or sequence of float
+        Cells of the map for each unit of the boxes, such as 1 / 16: one number, or one for each spatial axis in the
+        array's order.
     layout : str
         ``"NCHW"``, ``"NHWC"``, ``"c01b"`` or another order of those four axes.
     return_indices : bool
@@ -91,9 +92,9 @@ def roi_pool(
     array([[[[ 5.,  7.],
              [13., 15.]]]])
     """
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)])
-    settings = Settings("pool", pair("output_size", output_size), "cell")
-    return forward(settings, maps, Boxes(box_rows(rois, maps.images)), out, flag("return_indices", return_indices))
+    maps = Maps([x], layout, [spatial_scale])
+    settings = Settings("pool", bin_counts("output_size", output_size), "cell")
+    return forward(settings, maps, maps.boxes(rois), out, flag("return_indices", return_indices))
 
 
 def roi_pool_backward(
@@ -101,7 +102,7 @@ def roi_pool_backward(
     x: ArrayOrShape,
     rois: Rois,
     output_size: Sizes,
-    spatial_scale: float = 1.0,
+    spatial_scale: Scale = 1.0,
     *,
     layout: str | None = None,
     indices: ArrayLike | None = None,
@@ -132,6 +133,6 @@ def roi_pool_backward(
     array([[0., 0.],
            [0., 2.]])
     """
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)], indices is None)
-    settings = Settings("pool", pair("output_size", output_size), "cell")
-    return backward(settings, maps, Boxes(box_rows(rois, maps.images)), grad, [out], indices)[0]
+    maps = Maps([x], layout, [spatial_scale], indices is None)
+    settings = Settings("pool", bin_counts("output_size", output_size), "cell")
+    return backward(settings, maps, maps.boxes(rois), grad, [out], indices)[0]

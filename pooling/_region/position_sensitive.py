@@ -9,14 +9,14 @@ from pooling._core.arrays import Array, ArrayOrShape, as_array, float_type
 from pooling._core.checks import Sizes, choice, integer
 from pooling._region.align import align_settings
 from pooling._region.boxes import Rois, box_rows, real_array, require_finite
-from pooling._region.calls import MOST_SAMPLES, Boxes, Maps, Settings, backward, forward, pair, scale, slopes
+from pooling._region.calls import MOST_SAMPLES, Boxes, Maps, Settings, backward, bin_counts, forward, scale, slopes
 
 type Convention = Literal["rfcn", "torchvision"]
 
 
 def _pool_settings(output_size: Any, group_size: Any, convention: Any) -> Settings:
-    bins = pair("output_size", output_size)
-    groups = bins if group_size is None else pair("group_size", group_size)
+    bins = bin_counts("output_size", output_size)
+    groups = bins if group_size is None else bin_counts("group_size", group_size)
     return Settings(choice("convention", convention, ("rfcn", "torchvision")), bins, groups=groups)
 
 
@@ -57,8 +57,8 @@ def ps_roi_pool(
              [2., 3.]]]])
     """
     settings = _pool_settings(output_size, group_size, convention)
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)])
-    return forward(settings, maps, Boxes(box_rows(rois, maps.images)), out)
+    maps = Maps([x], layout, [spatial_scale])
+    return forward(settings, maps, maps.boxes(rois), out)
 
 
 def ps_roi_pool_backward(
@@ -95,8 +95,8 @@ def ps_roi_pool_backward(
     array([[[[1., 1.]]]])
     """
     settings = _pool_settings(output_size, group_size, convention)
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)], False)
-    return backward(settings, maps, Boxes(box_rows(rois, maps.images)), grad, [out])[0]
+    maps = Maps([x], layout, [spatial_scale], False)
+    return backward(settings, maps, maps.boxes(rois), grad, [out])[0]
 
 
 def ps_roi_align(
@@ -131,8 +131,8 @@ def ps_roi_align(
     """
     settings = align_settings(output_size, sampling_ratio, aligned)
     settings = settings._replace(groups=settings.bins)
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)])
-    return forward(settings, maps, Boxes(box_rows(rois, maps.images)), out)
+    maps = Maps([x], layout, [spatial_scale])
+    return forward(settings, maps, maps.boxes(rois), out)
 
 
 def ps_roi_align_backward(
@@ -170,15 +170,15 @@ def ps_roi_align_backward(
     """
     settings = align_settings(output_size, sampling_ratio, aligned)
     settings = settings._replace(groups=settings.bins)
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)], False)
-    return backward(settings, maps, Boxes(box_rows(rois, maps.images)), grad, [out])[0]
+    maps = Maps([x], layout, [spatial_scale], False)
+    return backward(settings, maps, maps.boxes(rois), grad, [out])[0]
 
 
 def _deformable_settings(output_size: Any, group_size: Any, samples: Any, offset_scale: Any) -> Settings:
     return Settings(
         "deformable",
-        pair("output_size", output_size),
-        groups=pair("group_size", group_size),
+        bin_counts("output_size", output_size),
+        groups=bin_counts("group_size", group_size),
         samples=integer("samples", samples, 1, MOST_SAMPLES),
         offset_scale=scale("offset_scale", offset_scale, -1e9),
     )
@@ -254,7 +254,7 @@ def deformable_ps_roi_pool(
     array([[[[3.]]]])
     """
     settings = _deformable_settings(output_size, group_size, samples, offset_scale)
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)])
+    maps = Maps([x], layout, [spatial_scale])
     return forward(settings, maps, _deformed_boxes(rois, offsets, maps, settings)[0], out)
 
 
@@ -300,7 +300,7 @@ def deformable_ps_roi_pool_backward(
     array([0.2, 0.8])
     """
     settings = _deformable_settings(output_size, group_size, samples, offset_scale)
-    maps = Maps([x], layout, [scale("spatial_scale", spatial_scale)], offsets is not None)
+    maps = Maps([x], layout, [spatial_scale], offsets is not None)
     boxes, part_of_bin = _deformed_boxes(rois, offsets, maps, settings)
     grad, grad_offsets = as_array("grad", grad), None
     if offsets is not None:

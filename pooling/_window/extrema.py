@@ -8,6 +8,7 @@ from pooling._core.arrays import Array, ArrayOrShape
 from pooling._core.checks import Sizes, refuse_keywords
 from pooling._window.geometry import Border, Convention, Padding, sliding
 from pooling._window.reduction import MAX, MIN, selection
+from pooling._window.taps import given_taps
 from pooling._windows import backward, forward
 
 
@@ -32,6 +33,7 @@ def max_pool(
     dilation: Sizes = 1,
     *,
     return_indices: Literal[False] = False,
+    return_taps: Literal[False] = False,
     **options: Unpack[_Options],
 ) -> Array: ...
 @overload
@@ -53,7 +55,19 @@ def max_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    return_indices: bool,
+    return_taps: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Array, Array]: ...
+@overload
+def max_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    return_indices: bool = False,
+    return_taps: bool = False,
     **options: Unpack[_Options],
 ) -> Array | tuple[Array, Array]: ...
 def max_pool(
@@ -68,6 +82,7 @@ def max_pool(
     axes: Sizes | None = None,
     border: Border = None,
     return_indices: bool = False,
+    return_taps: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
     min_count: int = 1,
@@ -106,6 +121,9 @@ def max_pool(
         What the padding holds: the array's cells again, as in SciPy, or a constant. By default it holds no cells.
     return_indices : bool
         Also return where each window's first maximum lies in its plane (``h * W + w``), or -1 if it is empty.
+    return_taps : bool
+        Return instead where it lies in its window, row by row, in the narrowest unsigned type whose largest value is
+        left for an empty window. Taps are an eighth the size of indices, and make the backward pass faster.
     mask : array_like, optional
         True, 1 or any positive integer where a cell is valid. It has the axes of `x`, all but the channel, or just
         the spatial ones; length 1 broadcasts.
@@ -122,8 +140,8 @@ def max_pool(
     -------
     y : ndarray
         Of the type and layout of `x`.
-    indices : ndarray of int64
-        Only with `return_indices`.
+    indices or taps : ndarray of int
+        Only with `return_indices`, as int64, or with `return_taps`.
 
     Examples
     --------
@@ -135,7 +153,8 @@ def max_pool(
     if refused:
         refuse_keywords("max_pool", refused)
     windows = sliding(kernel_size, stride, padding, dilation, convention, border)
-    return forward(selection(MAX, return_indices), x, windows, layout, axes, out, mask, nodata, min_count, empty)
+    reduction = selection(MAX, return_indices, return_taps)
+    return forward(reduction, x, windows, layout, axes, out, mask, nodata, min_count, empty)
 
 
 def max_pool_backward(
@@ -151,6 +170,7 @@ def max_pool_backward(
     axes: Sizes | None = None,
     border: Border = None,
     indices: ArrayLike | None = None,
+    taps: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
     min_count: int = 1,
@@ -166,11 +186,13 @@ def max_pool_backward(
     grad : array_like
         The gradient of the forward result.
     x : array_like or tuple of int
-        The forward input. With `indices`, its shape will do.
+        The forward input. With `indices` or `taps`, its shape will do.
     kernel_size, stride, padding, dilation, convention, layout, mask, nodata, empty, out
         As in :func:`max_pool`.
     indices : array_like of int, optional
         The indices that the forward call returned, which saves searching again.
+    taps : array_like of int, optional
+        The taps that it returned instead. One that lies in the padding gets no gradient.
 
     Returns
     -------
@@ -183,7 +205,8 @@ def max_pool_backward(
     array([0., 1., 0.])
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention, border)
-    return backward(MAX, grad, x, windows, layout, axes, out, mask, nodata, min_count, empty, None, indices)
+    winners = indices if taps is None else given_taps(taps, indices)
+    return backward(MAX, grad, x, windows, layout, axes, out, mask, nodata, min_count, empty, None, winners)
 
 
 @overload
@@ -195,6 +218,7 @@ def min_pool(
     dilation: Sizes = 1,
     *,
     return_indices: Literal[False] = False,
+    return_taps: Literal[False] = False,
     **options: Unpack[_Options],
 ) -> Array: ...
 @overload
@@ -216,7 +240,19 @@ def min_pool(
     padding: Padding = 0,
     dilation: Sizes = 1,
     *,
-    return_indices: bool,
+    return_taps: Literal[True],
+    **options: Unpack[_Options],
+) -> tuple[Array, Array]: ...
+@overload
+def min_pool(
+    x: ArrayLike,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Padding = 0,
+    dilation: Sizes = 1,
+    *,
+    return_indices: bool = False,
+    return_taps: bool = False,
     **options: Unpack[_Options],
 ) -> Array | tuple[Array, Array]: ...
 def min_pool(
@@ -231,6 +267,7 @@ def min_pool(
     axes: Sizes | None = None,
     border: Border = None,
     return_indices: bool = False,
+    return_taps: bool = False,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
     min_count: int = 1,
@@ -250,8 +287,8 @@ def min_pool(
     -------
     y : ndarray
         Of the type and layout of `x`.
-    indices : ndarray of int64
-        Only with `return_indices`.
+    indices or taps : ndarray of int
+        Only with `return_indices`, as int64, or with `return_taps`.
 
     Examples
     --------
@@ -259,7 +296,8 @@ def min_pool(
     array([1, 2])
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention, border)
-    return forward(selection(MIN, return_indices), x, windows, layout, axes, out, mask, nodata, min_count, empty)
+    reduction = selection(MIN, return_indices, return_taps)
+    return forward(reduction, x, windows, layout, axes, out, mask, nodata, min_count, empty)
 
 
 def min_pool_backward(
@@ -275,6 +313,7 @@ def min_pool_backward(
     axes: Sizes | None = None,
     border: Border = None,
     indices: ArrayLike | None = None,
+    taps: ArrayLike | None = None,
     mask: ArrayLike | None = None,
     nodata: float | None = None,
     min_count: int = 1,
@@ -288,11 +327,13 @@ def min_pool_backward(
     grad : array_like
         The gradient of the forward result.
     x : array_like or tuple of int
-        The forward input. With `indices`, its shape will do.
+        The forward input. With `indices` or `taps`, its shape will do.
     kernel_size, stride, padding, dilation, convention, layout, mask, nodata, empty, out
         As in :func:`min_pool`.
     indices : array_like of int, optional
         The indices that the forward call returned, which saves searching again.
+    taps : array_like of int, optional
+        The taps that it returned instead. One that lies in the padding gets no gradient.
 
     Returns
     -------
@@ -305,4 +346,5 @@ def min_pool_backward(
     array([0., 0., 5.])
     """
     windows = sliding(kernel_size, stride, padding, dilation, convention, border)
-    return backward(MIN, grad, x, windows, layout, axes, out, mask, nodata, min_count, empty, None, indices)
+    winners = indices if taps is None else given_taps(taps, indices)
+    return backward(MIN, grad, x, windows, layout, axes, out, mask, nodata, min_count, empty, None, winners)

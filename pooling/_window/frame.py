@@ -34,7 +34,7 @@ class Frame:
             else Axis(length := prod([shape[axis] for axis in group]), length, 1)
             for group in middle
         ]
-        self.is_empty = 0 in shape
+        self.is_empty = 0 in shape or 0 in self.pooled_shape
         self.borders = [UNIT] * (3 - len(axes)) + axes if any(axis.border is not None for axis in axes) else None
         self.axes = self.borders or _simplified(axes)
         if drops_axes(windows):
@@ -96,7 +96,7 @@ def _simplified(axes: list[Axis]) -> list[Axis]:
     """Return three axes for the same windows; one window over everything is a single long axis."""
     whole = True
     for number, axis in enumerate(axes):
-        if axis.windows != 1:
+        if axis.windows != 1 or axis.longest:
             whole = False
         elif axis.kernel:
             whole = whole and axis.kernel == axis.length and axis.dilation == 1 and axis.before == 0

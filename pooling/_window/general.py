@@ -59,7 +59,7 @@ def _pool_real(
     if not holes.refuses:
         np.copyto(results[0] if reduction.locates else results, holes.values[0], where=too_few)
     if reduction.locates:
-        np.copyto(results[1], -1, where=too_few)
+        np.copyto(results[1], np.array(-1).astype(results[1].dtype), where=too_few)
     return results
 
 

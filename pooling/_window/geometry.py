@@ -45,6 +45,7 @@ class Axis(NamedTuple):
     cells: int = 0
     is_part: bool = False
     wanted: tuple[int, int] | None = None  # If this is given, only so many windows from the first are computed.
+    longest: int = 0  # If this is given, bins of at most so many cells lie between edges that come with each call.
 
     @property
     def stored(self) -> int:

@@ -1,13 +1,13 @@
 """Plans: all that a window call needs beyond its data, checked once and cached."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
 import numpy as np
 
 import pooling._kernels as _kernels
-from pooling._core.arrays import FLOAT32, FLOAT64, INT64, DType, Shape, element_type, float_type
+from pooling._core.arrays import FLOAT32, FLOAT64, INT64, DType, Form, Shape, element_type, float_type
 from pooling._core.layout import Layout, gathered_order, memory_order, span_of
 from pooling._core.validity import Given, Holes, Validity, holes_of
 from pooling._planner import count_cells, count_holders, divisor_of_all, rows_in_turn
@@ -23,12 +23,13 @@ from pooling._window.reduction import (
     integer_sum_lane,
     result_type,
 )
+from pooling._window.taps import tap_type
 
 CACHED_PLANS = 512
 LARGEST_STOCHASTIC_WINDOW = 2**20
 MOST_DIVIDED_FIRST = 2**18  # The copy of so many gradients counts as scratch.
 MOST_FLOAT32_TERMS = 169  # A float32 sum of this many terms of one sign is within 1e-5.
-MOST_ROWS_IN_TURN = 128  # The kernels add no more taps than this in one pass elsewhere, either.
+MOST_ROWS_IN_TURN = 6400  # A scan adds this many rows as 100 blocks of 64.
 BITS = np.dtype(np.uint16)
 
 
@@ -52,7 +53,8 @@ def _needs_float64(reduction: Reduction, axes: list[Axis], given: int) -> bool:
         return True
     if reduction.kind.selects:
         long_draw = reduction.kind.draws and count_cells(axes) > 2**10
-        return (reduction.locates and _largest_position(axes) >= 2**24) or long_draw
+        wide_taps = reduction.gives_taps and tap_type(axes).itemsize > 2
+        return (reduction.locates and _largest_position(axes) >= 2**24) or long_draw or wide_taps
     if given & Given.MIN_COUNT and count_cells(axes) >= 2**24:
         return True
     # A root magnifies an error by 1 / p.
@@ -108,7 +110,8 @@ class ForwardPlan:
         kind, source = reduction.kind, element_type("x", dtype)
         target = result_type(reduction, source, bool(given & Given.WEIGHTS))
         self.frame, self.source, self.target = frame, frame.cells_form(source), frame.pooled_form(target)
-        self.reduction, self.indices = reduction, self.target.with_type(INT64) if reduction.locates else None
+        index_type = tap_type(frame.axes) if reduction.gives_taps else INT64
+        self.reduction, self.indices = reduction, self.target.with_type(index_type) if reduction.locates else None
         counts_padding, draw_strides = _counts_padding(reduction, windows), (0, 0)
         if kind.draws:
             if (cells := count_cells(frame.axes)) > LARGEST_STOCHASTIC_WINDOW:
@@ -139,6 +142,7 @@ class ForwardPlan:
             reduction.areas,
             reduction.ddof,
             reduction.takes_root,
+            reduction.gives_taps,
         )
         self.may_fail = kind.positive or _takes_long(self.engine, self.target.size)
         self.region, self.parts = None, None
@@ -205,11 +209,16 @@ class BackwardPlan:
         else:
             self._plan_sums(reduction, windows, given)
 
+    @cached_property
+    def taps(self) -> Form:
+        """The form of the winners' taps."""
+        return self.gradient.with_type(tap_type(self.frame.axes))
+
     def _plan_scatter(self, reduction: Reduction, windows: Windows, given: int) -> None:
         frame, source, target = self.frame, self.gradient.dtype, self.target.dtype
         # A border repeats a cell, so that the windows around each of its copies hold it too.
         copies = prod([1 - (axis.stored - axis.length) // axis.extent for axis in frame.borders or ()])
-        is_crowded = count_holders(frame.axes) * copies > MOST_FLOAT32_TERMS
+        is_crowded = reduction.is_crowded or count_holders(frame.axes) * copies > MOST_FLOAT32_TERMS
         lane = "float64" if target == FLOAT64 or is_crowded else "float32"
         if self.x:
             # A search needs to know which cells are invalid, but fills no holes.
@@ -251,7 +260,7 @@ class BackwardPlan:
 
     def _plan_moves(self, reduction: Reduction, counts_padding: bool) -> None:
         half, size = self.gradient.dtype, self.gradient.size
-        if count_holders(self.frame.axes) > 1 or reduction.areas:
+        if count_holders(self.frame.axes) > 1 or reduction.areas or self.frame.axes[2].longest:
             return
         divisor = _divisor(reduction, self.frame.axes, counts_padding, False)
         if divisor > 1 and size <= MOST_DIVIDED_FIRST:

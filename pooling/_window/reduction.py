@@ -43,6 +43,8 @@ class Reduction(NamedTuple):
     care: str = FIRST_PASS
     method: str = ""
     q: float = 0.0
+    is_crowded: bool = False  # More gradients may meet in one cell than its windows suggest.
+    gives_taps: bool = False  # It locates each winner within its window, not within its plane.
 
 
 MAX = Reduction(Kind("max", "max", selects=True, compares=True))
@@ -56,10 +58,15 @@ ENOUGH = Reduction(Kind("count", formula="count"), dtype=np.dtype(bool))
 _LP = Kind("lp", formula="lp", counts_valid=True)
 _VARIANCE = Kind("variance", formula="variance", counts_valid=True, derives_first=True)
 _LOCATING = {id(plain): plain._replace(locates=True) for plain in (MAX, MIN, STOCHASTIC)}
+_TAPPING = {id(plain): plain._replace(locates=True, gives_taps=True) for plain in (MAX, MIN)}
 
 
-def selection(plain: Reduction, return_indices: Any) -> Reduction:
+def selection(plain: Reduction, return_indices: Any, return_taps: Any = False) -> Reduction:
     """Describe an operator that picks a cell."""
+    if return_taps is not False and flag("return_taps", return_taps):
+        if flag("return_indices", return_indices):
+            raise ValueError("return_indices and return_taps both ask where the winners lie; leave out one of them")
+        return _TAPPING[id(plain)]
     return plain if return_indices is False or not flag("return_indices", return_indices) else _LOCATING[id(plain)]
 
 

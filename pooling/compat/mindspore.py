@@ -8,8 +8,7 @@ import pooling
 from pooling._core.arrays import Array, as_array
 from pooling._core.checks import Sizes, choice, integer
 from pooling._region.align import align_settings
-from pooling._region.boxes import box_rows
-from pooling._region.calls import Boxes, Maps, forward, scale
+from pooling._region.calls import Maps, forward, scale
 
 __all__ = ["CropAndResize", "ROIAlign"]
 
@@ -45,7 +44,7 @@ class ROIAlign:
     def __call__(self, features: ArrayLike, rois: ArrayLike) -> Array:
         """Pool NCHW `features` in ``(K, 5)`` `rois`."""
         maps = Maps([features], "NCHW", [self._scale])
-        return forward(self._settings, maps, Boxes(box_rows(rois, maps.images)), None)
+        return forward(self._settings, maps, maps.boxes(rois), None)
 
 
 class CropAndResize:

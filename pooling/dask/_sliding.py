@@ -107,13 +107,17 @@ class _Blocks(NamedTuple):
 
 
 def _pool_block(blocks: _Blocks, locates: bool, x: Array, *per_cell: Array, block_id: Any = None) -> Array:
-    """Return a block's result, or its indices."""
+    """Return a block's result, or its indices or taps."""
     own = [parts[block_id[axis]] for axis, parts in zip(blocks.spatial, blocks.pieces, strict=True)]
     options = blocks.options | blocks.geometry(own) | dict(zip(blocks.names, per_cell, strict=True))
     x = np.ma.asarray(x) if blocks.masked else x
-    result = serially(blocks.operator.function, x, **options | ({"return_indices": True} if locates else {}))
+    gives_taps = options.pop("return_taps", False)
+    asked = {"return_taps" if gives_taps else "return_indices": True} if locates else {}
+    result = serially(blocks.operator.function, x, **options | asked)
     by_axis = dict(sorted(zip(blocks.spatial, own, strict=True)))
-    if locates:
+    if locates and gives_taps:
+        result = result[1]
+    elif locates:
         pieces = by_axis.values()
         result = in_whole_plane(result[1], [*map(_cells_of, pieces)], [piece.axis.stored for piece in pieces])
     return result[tuple(slice(by_axis[axis].windows if axis in by_axis else None) for axis in range(x.ndim))]

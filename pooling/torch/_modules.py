@@ -1,14 +1,10 @@
 """Subclasses of PyTorch's pooling modules that differ only in `forward`."""
 
-import sys
-from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor, nn
 
-from pooling.torch import _windows
-
-Model = TypeVar("Model", bound=nn.Module)
+from pooling.torch import _indexed, _windows
 
 
 class Accelerated(nn.Module):
@@ -23,13 +19,21 @@ class Accelerated(nn.Module):
         )
 
 
+class _Unpooling(Accelerated):
+    def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Any:  # type: ignore[override]
+        return type(self).function(input, indices, *[getattr(self, name) for name in self.arguments], output_size)
+
+
 REPLACEMENTS: dict[type, type] = {}
 
 
-def replace(original: type, function: Any, arguments: tuple[str, ...], namespace: dict[str, Any]) -> None:
+def replace(
+    original: type, function: Any, arguments: tuple[str, ...], namespace: dict[str, Any], base: type = Accelerated
+) -> None:
     """Define the replacement of a module under the same name in `namespace`, where pickle will look for it."""
     members = {"function": function, "arguments": arguments, "__module__": namespace["__name__"]}
-    namespace[original.__name__] = REPLACEMENTS[original] = type(original.__name__, (Accelerated, original), members)
+    members["_pooling_original"] = original
+    namespace[original.__name__] = REPLACEMENTS[original] = type(original.__name__, (base, original), members)
 
 
 for _rank in (1, 2, 3):
@@ -41,35 +45,9 @@ for _rank in (1, 2, 3):
         ("AdaptiveAvgPool", "adaptive_avg_pool", ("output_size",)),
     ]:
         replace(getattr(nn, f"{_module}{_rank}d"), getattr(_windows, f"{_function}{_rank}d"), _arguments, globals())
+    _unpool = getattr(_indexed, f"max_unpool{_rank}d")
+    replace(getattr(nn, f"MaxUnpool{_rank}d"), _unpool, _window, globals(), _Unpooling)
 
-
-def accelerate[Model: nn.Module](model: Model) -> Model:
-    """Switch a model's max, average, adaptive and ROI pooling modules to our kernels, in place.
-
-    Hooks and ``state_dict`` stay as they were. The model can still be copied, pickled, and moved to another device,
-    where PyTorch's own kernels run.
-    Subclasses and functional calls are left alone.
-
-    Parameters
-    ----------
-    model : torch.nn.Module
-
-    Returns
-    -------
-    torch.nn.Module
-        The same model.
-
-    Examples
-    --------
-    >>> model = pooling.torch.accelerate(torch.nn.Sequential(torch.nn.MaxPool2d(2)))
-    >>> model(torch.ones(1, 1, 4, 4)).shape
-    torch.Size([1, 1, 2, 2])
-    """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
-    if "torchvision" in sys.modules:
-        import_module("pooling.torch._vision_modules")
-    for module in model.modules():
-        if type(module) in REPLACEMENTS:
-            module.__class__ = REPLACEMENTS[type(module)]
-    return model
+_FRACTIONAL = ("kernel_size", "output_size", "output_ratio", "return_indices", "_random_samples")
+replace(nn.FractionalMaxPool2d, _indexed.fractional_max_pool2d, _FRACTIONAL, globals())
+replace(nn.FractionalMaxPool3d, _indexed.fractional_max_pool3d, _FRACTIONAL, globals())

@@ -1,6 +1,7 @@
 """Two custom operators, ``pooling::forward`` and ``pooling::backward``, carry every row of the table through PyTorch.
 
 Besides `x`, a call has up to two tensors: the row's `arrays` in their order, and a seed, which always comes last.
+Where only autograd watches a call, a plain `Function` takes their place, since it costs a third as much.
 """
 
 from collections.abc import Sequence
@@ -12,9 +13,10 @@ from torch import Tensor
 from pooling._core.arrays import tensor_to_array
 from pooling._table import OPERATORS, Family, Gradient, Operator
 from pooling.torch._arguments import Options, pack, unpack, unpack_quickly
-from pooling.torch._tensors import is_plain_inference, memory_format, run_as_torch, to_tensor
+from pooling.torch._tensors import is_transformed, is_unwatched, memory_format, needs_gradients, run_as_torch, to_tensor
 
 type Others = tuple[Tensor | None, Tensor | None]
+_WINDOW = ("kernel_size", "stride", "padding", "dilation")
 # A compiler reads these, where it could not look into the table.
 _SELECTING = frozenset(name for name, row in OPERATORS.items() if row.gradient is Gradient.SELECTS)
 
@@ -38,9 +40,9 @@ def _run_forward(
         options = options | _arrays(operator, others)
     if others[1] is not None and len(operator.arrays) < 2:
         options = options | {"rng": int(others[1])}
-    if locates:
+    if locates and "return_taps" not in options:
         options = options | {"return_indices": True}
-    if contiguous and operator.family is Family.BOXES and x.dim() == 4 and not x.is_contiguous():
+    if contiguous and operator.family is Family.BOXES and x.dim() == len(options["layout"]) and not x.is_contiguous():
         options = options | {"out": tensor_to_array(x.new_empty(operator.result_shape(x.shape, options)))}
     result = run_as_torch(operator.function, tensor_to_array(x), **options)
     if type(result) is tuple:
@@ -75,11 +77,25 @@ def _(
     y = torch.empty(operator.result_shape(x.shape, arguments), dtype=x.dtype, device=x.device, memory_format=wanted)
     if operator.cell_results:
         return y, torch.empty_like(x, memory_format=wanted)
-    return y, torch.empty_like(y, dtype=torch.int64) if locates else x.new_empty(0, dtype=torch.int64)
+    index_type = torch.uint8 if "return_taps" in arguments else torch.int64
+    return y, torch.empty_like(y, dtype=index_type) if locates else x.new_empty(0, dtype=torch.int64)
 
 
 def _differentiable(operator: Operator, others: Others) -> Tensor | None:
     return others[operator.arrays.index(operator.differentiable[0])] if operator.differentiable else None
+
+
+def _run_backward(
+    operator: Operator, grad: Tensor, other: Any, x: Tensor, others: Others, options: Options
+) -> tuple[Tensor, Tensor | None]:
+    options = options | _arrays(operator, others)
+    if operator.gradient is Gradient.SELECTS:
+        options["taps" if options.pop("return_taps", False) else "indices"] = tensor_to_array(other)
+    tensors = (grad, other, x) if operator.cell_results else (grad, x)
+    result = run_as_torch(operator.backward, *map(tensor_to_array, tensors), **options)
+    grad_x = to_tensor(result[0] if type(result) is tuple else result, memory_format(x))
+    given = _differentiable(operator, others)
+    return grad_x, None if given is None else to_tensor(result[1]).to(given.dtype)
 
 
 @torch.library.custom_op("pooling::backward", mutates_args=(), device_types="cpu")
@@ -94,16 +110,10 @@ def backward_op(
     integers: Sequence[int],
     reals: Sequence[float],
 ) -> tuple[Tensor, Tensor]:
-    """Return the gradients of `x` and of the other differentiable input. `other` is indices or a second gradient."""
-    operator = OPERATORS[name]
-    options = unpack_quickly(text, tuple(integers), tuple(reals)) | _arrays(operator, (first, second))
-    if operator.gradient is Gradient.SELECTS:
-        options["indices"] = tensor_to_array(other)
-    tensors = (grad, other, x) if operator.cell_results else (grad, x)
-    result = run_as_torch(operator.backward, *map(tensor_to_array, tensors), **options)
-    grad_x = to_tensor(result[0] if type(result) is tuple else result, memory_format(x))
-    given = _differentiable(operator, (first, second))
-    return grad_x, x.new_empty(0) if given is None else to_tensor(result[1]).to(given.dtype)
+    """Return the gradients of `x` and of the other differentiable input. `other` is winners or a second gradient."""
+    options = unpack_quickly(text, tuple(integers), tuple(reals))
+    grad_x, grad_given = _run_backward(OPERATORS[name], grad, other, x, (first, second), options)
+    return grad_x, x.new_empty(0) if grad_given is None else grad_given
 
 
 @backward_op.register_fake
@@ -115,14 +125,19 @@ def _(
     return grad_x, x.new_empty(0) if given is None else given.new_empty(given.shape)
 
 
-def _save_forward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    name, x, first, second, *ctx.packed, _, _ = inputs
+def _save(ctx: Any, name: str, x: Tensor, first: Any, second: Any, other: Any) -> None:
     ctx.operator, ctx.x_shape, ctx.x_format = OPERATORS[name], x.shape, memory_format(x)
     # Otherwise autograd fills a gradient of zeros for the indices, which nothing reads.
     ctx.set_materialize_grads(bool(ctx.operator.cell_results))
     # Where only its shape matters x is not kept, so it may be freed or changed in place.
     kept = x if ctx.operator.gradient is Gradient.READS_X else None
-    ctx.save_for_backward(kept, first, second, None if ctx.operator.cell_results else output[1])
+    ctx.save_for_backward(kept, first, second, None if ctx.operator.cell_results else other)
+
+
+def _save_forward(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
+    name, x, first, second, *ctx.packed, _, _ = inputs
+    ctx.options = None
+    _save(ctx, name, x, first, second, output[1])
 
 
 def _differentiate(ctx: Any, grad: Tensor | None, grad_other: Tensor | None) -> tuple[Any, ...]:
@@ -131,11 +146,41 @@ def _differentiate(ctx: Any, grad: Tensor | None, grad_other: Tensor | None) -> 
         operator, (x, first, second, indices) = ctx.operator, ctx.saved_tensors
         if x is None:
             x = torch.empty(ctx.x_shape, dtype=grad.dtype, device=grad.device, memory_format=ctx.x_format)
-        other = grad_other if indices is None else indices
-        gradients[1], grad_given = backward_op(operator.name, grad, other, x, first, second, *ctx.packed)
+        other = grad_other if operator.cell_results else indices
+        is_batched = is_transformed() or torch._C._functorch.is_legacy_batchedtensor(grad)
+        if ctx.options is not None and is_unwatched(grad, other) and not (torch.is_grad_enabled() or is_batched):
+            gradients[1], grad_given = _run_backward(operator, grad, other, x, (first, second), ctx.options)
+        else:
+            packed = ctx.packed if ctx.options is None else pack(ctx.options)
+            other = x.new_empty(0) if other is None else other
+            gradients[1], grad_given = backward_op(operator.name, grad, other, x, first, second, *packed)
         if _differentiable(operator, (first, second)) is not None:
             gradients[2 + operator.arrays.index(operator.differentiable[0])] = grad_given
     return tuple(gradients)
+
+
+class _Pooling(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, name: str, x: Tensor, first: Any, second: Any, options: Options, contiguous: bool, locates: bool
+    ) -> Any:
+        results = _run_forward(name, x, (first, second), options, contiguous, locates)
+        ctx.options = {key: tuple(value) if type(value) is list else value for key, value in options.items()}
+        _save(ctx, name, x, first, second, results[1])
+        return results
+
+    backward = staticmethod(_differentiate)  # type: ignore[assignment]
+
+
+def _tapped_cells(grad: Tensor, taps: Tensor, options: Options) -> Tensor:
+    """Return the indices that some taps of PyTorch's windows stand for."""
+    indices, rest, pitch = torch.zeros_like(taps, dtype=torch.int64), taps.long(), 1
+    for axis in range(-1, -1 - len(options["kernel_size"]), -1):
+        kernel, stride, padding, dilation = (options[key][axis] for key in _WINDOW)
+        starts = torch.arange(taps.shape[axis]).reshape(-1, *[1] * (-1 - axis)) * stride - padding
+        indices += (starts + rest % kernel * dilation) * pitch
+        rest, pitch = rest // kernel, pitch * grad.shape[axis]
+    return indices.masked_fill(rest > 0, -1)
 
 
 def _save_backward(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -147,7 +192,10 @@ def _save_backward(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 def _differentiate_twice(ctx: Any, grad: Tensor, _unused: Tensor) -> tuple[Any, ...]:
     """Apply the transpose of a backward pass, as gradient penalties need."""
     operator, (indices, first, second) = ctx.operator, ctx.saved_tensors
-    layout = unpack(*ctx.packed)["layout"] or ""
+    options = unpack(*ctx.packed)
+    layout = options.get("layout") or ""
+    if "return_taps" in options:
+        indices = _tapped_cells(grad, indices, options)
     if operator.gradient is Gradient.LINEAR:
         result = forward_op(operator.name, grad, first, second, *ctx.packed, False, False)[0]
     elif operator.gradient is Gradient.SELECTS and layout.startswith("...") and not {*layout.upper()} & {"N", "C"}:
@@ -176,7 +224,10 @@ def call(
     The result has the memory format of x, unless it is to be `contiguous`: models call `view` on the results that
     PyTorch always gives that way.
     """
-    if is_plain_inference(x, *others):
-        return _run_forward(name, x, others, options, contiguous, locates)
-    locates = locates or (name in _SELECTING and x.requires_grad)
-    return forward_op(name, x, *others, *pack(options), contiguous, locates)
+    records = needs_gradients(x, *others)
+    locates = locates or (name in _SELECTING and records)
+    if not is_unwatched(x, *others):
+        return forward_op(name, x, *others, *pack(options), contiguous, locates)
+    if records:
+        return _Pooling.apply(name, x, *others, options, contiguous, locates)  # type: ignore[no-untyped-call]
+    return _run_forward(name, x, others, options, contiguous, locates)

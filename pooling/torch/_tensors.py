@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.nn import Parameter
 
 from pooling._core.arrays import Array, DType, tensor_to_array
 from pooling._operands import ALLOCATOR, Dense, view_memory
@@ -28,14 +29,23 @@ def is_served(x: Any) -> bool:
     return not (torch.overrides.has_torch_function_unary(x) or is_transformed() or torch.compiler.is_exporting())
 
 
-def is_plain_inference(*tensors: Tensor | None) -> bool:
-    """Tell whether nothing watches these tensors, so that the dispatcher's ten microseconds can be saved."""
+def is_unwatched(*tensors: Tensor | None) -> bool:
+    """Tell whether no compiler, mode or subclass watches these tensors, so that the dispatcher can be left out."""
     if torch.compiler.is_compiling() or torch._C._len_torch_dispatch_stack():
         return False
     for tensor in tensors:
-        if tensor is not None and (type(tensor) is not Tensor or (tensor.requires_grad and torch.is_grad_enabled())):
+        if tensor is not None and type(tensor) is not Tensor and type(tensor) is not Parameter:
             return False
     return True
+
+
+def needs_gradients(*tensors: Tensor | None) -> bool:
+    """Tell whether autograd must record a call on these tensors."""
+    if torch.is_grad_enabled():
+        for tensor in tensors:
+            if tensor is not None and tensor.requires_grad:
+                return True
+    return False
 
 
 def memory_format(x: Tensor) -> torch.memory_format:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,14 @@ from pooling._core.checks import LARGEST_SIZE
 from pooling._operands import are_frozen
 from pooling.torch._arguments import Options
 from pooling.torch._operators import call
-from pooling.torch._tensors import is_served
+from pooling.torch._serving import drop_in
+from pooling.torch._tensors import is_served, needs_gradients
 
 type Size = int | Sequence[int]
 type OutputSize = int | Sequence[int | None]
-_LAYOUTS = ("", "...L", "...HW", "...DHW")
+LAYOUTS = ("", "...L", "...HW", "...DHW")
 # A user may put our functions in the place of PyTorch's, so those are looked up once, now.
-_THEIRS = {name: function for name, function in vars(functional).items() if "_pool" in name}
+THEIRS = {name: function for name, function in vars(functional).items() if "pool" in name}
 
 
 def sizes(value: Any, rank: int, least: int = 1) -> tuple[int, ...] | None:
@@ -34,7 +36,8 @@ def sizes(value: Any, rank: int, least: int = 1) -> tuple[int, ...] | None:
     return each * (rank // len(each)) if len(each) in (1, rank) else None
 
 
-def _takes(x: Any, rank: int) -> bool:
+def takes(x: Any, rank: int) -> bool:
+    """Tell whether our kernels take a tensor for a pool of some rank."""
     # Autocast widens the 3-D pools, and leaves the others alone.
     return (
         is_served(x)
@@ -61,7 +64,7 @@ def _keywords(
         "padding": pads,
         "dilation": gaps,
         "convention": "ceil" if ceil_mode else "valid",
-        "layout": _LAYOUTS[rank],
+        "layout": LAYOUTS[rank],
     }
 
 
@@ -70,7 +73,7 @@ _cached_keywords = lru_cache(maxsize=512)(_keywords)
 
 def _geometry(x: Any, rank: int, window: tuple[Any, ...], ceil_mode: bool) -> Options | None:
     """Return our keywords for a sliding window, or None if the call is PyTorch's to make or to refuse."""
-    if not _takes(x, rank):
+    if not takes(x, rank):
         return None
     # Only true integers may be keys, since True and 1.0 equal 1 but are mistakes.
     numbers = (window[0], *window[2:]) if window[1] is None else window
@@ -82,7 +85,9 @@ def _geometry(x: Any, rank: int, window: tuple[Any, ...], ceil_mode: bool) -> Op
 def _max_pool(rank: int, x: Tensor, window: tuple[Any, ...], ceil_mode: bool, return_indices: bool) -> Any:
     options = _geometry(x, rank, window, ceil_mode)
     if options is None:
-        return _THEIRS[f"max_pool{rank}d"](x, *window, ceil_mode=ceil_mode, return_indices=return_indices)
+        return THEIRS[f"max_pool{rank}d"](x, *window, ceil_mode=ceil_mode, return_indices=return_indices)
+    if not return_indices and needs_gradients(x) and prod(options["kernel_size"]) < 256:
+        options = options | {"return_taps": True}
     results = call("max_pool", x, options, (None, None), rank == 3 and x.dim() == 4, bool(return_indices))
     return results if return_indices else results[0]
 
@@ -94,7 +99,7 @@ def _avg_pool(
     if options is None or (divisor is not None and sizes(abs(divisor), 1) is None):
         kernel_size, stride, padding = window
         arguments = kernel_size, () if stride is None else stride, padding, ceil_mode, count_include_pad
-        return _THEIRS[f"avg_pool{rank}d"](x, *arguments, *[divisor] * (rank > 1))
+        return THEIRS[f"avg_pool{rank}d"](x, *arguments, *[divisor] * (rank > 1))
     if not count_include_pad or divisor is not None:
         options = options | {"count_include_pad": False, "divisor_override": divisor and abs(divisor)}
     y = call("avg_pool", x, options, (None, None), rank == 3)[0]
@@ -103,7 +108,7 @@ def _avg_pool(
 
 def _adaptive(kind: str, rank: int, x: Tensor, output_size: Any, *return_indices: bool) -> Any:
     bins = None
-    if _takes(x, rank):
+    if takes(x, rank):
         if isinstance(output_size, (tuple, list)) and len(output_size) == rank:
             bins = sizes(
                 [x.shape[axis - rank] if size is None else size for axis, size in enumerate(output_size)], rank
@@ -111,12 +116,13 @@ def _adaptive(kind: str, rank: int, x: Tensor, output_size: Any, *return_indices
         elif type(output_size) is int:
             bins = sizes(output_size, rank)
     if bins is None:
-        return _THEIRS[f"adaptive_{kind}_pool{rank}d"](x, output_size, *return_indices)
-    options = {"output_size": output_size if type(output_size) is int else bins, "layout": _LAYOUTS[rank]}
+        return THEIRS[f"adaptive_{kind}_pool{rank}d"](x, output_size, *return_indices)
+    options = {"output_size": output_size if type(output_size) is int else bins, "layout": LAYOUTS[rank]}
     results = call(f"adaptive_{kind}_pool", x, options, (None, None), rank == 3, any(return_indices))
     return results if any(return_indices) else results[0]
 
 
+@drop_in
 def max_pool1d(
     input: Tensor,
     kernel_size: Size,
@@ -136,6 +142,7 @@ def max_pool1d(
     return _max_pool(1, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
 
 
+@drop_in
 def max_pool2d(
     input: Tensor,
     kernel_size: Size,
@@ -155,6 +162,7 @@ def max_pool2d(
     return _max_pool(2, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
 
 
+@drop_in
 def max_pool3d(
     input: Tensor,
     kernel_size: Size,
@@ -174,6 +182,7 @@ def max_pool3d(
     return _max_pool(3, input, (kernel_size, stride, padding, dilation), ceil_mode, return_indices)
 
 
+@drop_in
 def avg_pool1d(
     input: Tensor,
     kernel_size: Size,
@@ -192,6 +201,7 @@ def avg_pool1d(
     return _avg_pool(1, input, (kernel_size, stride, padding), ceil_mode, count_include_pad, None)
 
 
+@drop_in
 def avg_pool2d(
     input: Tensor,
     kernel_size: Size,
@@ -211,6 +221,7 @@ def avg_pool2d(
     return _avg_pool(2, input, (kernel_size, stride, padding), ceil_mode, count_include_pad, divisor_override)
 
 
+@drop_in
 def avg_pool3d(
     input: Tensor,
     kernel_size: Size,
@@ -230,6 +241,7 @@ def avg_pool3d(
     return _avg_pool(3, input, (kernel_size, stride, padding), ceil_mode, count_include_pad, divisor_override)
 
 
+@drop_in
 def adaptive_max_pool1d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """Replace :func:`torch.nn.functional.adaptive_max_pool1d`, with its arguments and results.
 
@@ -241,6 +253,7 @@ def adaptive_max_pool1d(input: Tensor, output_size: OutputSize, return_indices: 
     return _adaptive("max", 1, input, output_size, return_indices)
 
 
+@drop_in
 def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """Replace :func:`torch.nn.functional.adaptive_max_pool2d`, with its arguments and results.
 
@@ -252,6 +265,7 @@ def adaptive_max_pool2d(input: Tensor, output_size: OutputSize, return_indices: 
     return _adaptive("max", 2, input, output_size, return_indices)
 
 
+@drop_in
 def adaptive_max_pool3d(input: Tensor, output_size: OutputSize, return_indices: bool = False) -> Any:
     """Replace :func:`torch.nn.functional.adaptive_max_pool3d`, with its arguments and results.
 
@@ -263,6 +277,7 @@ def adaptive_max_pool3d(input: Tensor, output_size: OutputSize, return_indices: 
     return _adaptive("max", 3, input, output_size, return_indices)
 
 
+@drop_in
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Replace :func:`torch.nn.functional.adaptive_avg_pool1d`, with its arguments and results.
 
@@ -274,6 +289,7 @@ def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
     return _adaptive("avg", 1, input, output_size)
 
 
+@drop_in
 def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Replace :func:`torch.nn.functional.adaptive_avg_pool2d`, with its arguments and results.
 
@@ -285,6 +301,7 @@ def adaptive_avg_pool2d(input: Tensor, output_size: OutputSize) -> Tensor:
     return _adaptive("avg", 2, input, output_size)
 
 
+@drop_in
 def adaptive_avg_pool3d(input: Tensor, output_size: OutputSize) -> Tensor:
     """Replace :func:`torch.nn.functional.adaptive_avg_pool3d`, with its arguments and results.
 

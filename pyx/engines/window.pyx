@@ -3,8 +3,8 @@
 docs/design.md follows a call from here through the other folders.
 """
 
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy, memmove
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memmove
 
 from engines.operands cimport Layouts, attach_cells, attach_results, read_borders
 from fold.job cimport Job, Worker
@@ -17,22 +17,25 @@ from fold.reduction cimport (
 )
 from fold.rules cimport ARGMAX, ARGMIN, MAX, MIN, MOMENTS, SAMPLE, SUM, has_second
 from fold.segments cimport table_bytes, tabulate_segments
-from plan.axis cimport CHANNEL, DEPTH, DIMS, OUTER, SLIDING, Axis, transposed
-from plan.boxes cimport all_targets, count_tiles, offset_in, volume
+from plan.axis cimport CHANNEL, DEPTH, DIMS, OUTER, SLIDING, UNEVEN, WIDTH, Axis, transposed
+from plan.boxes cimport all_targets, count_tiles, volume
 from plan.geometry cimport dense_strides, read_axes, shared_divisor
 from plan.runs cimport MOST_PHASES
-from plan.schedule cimport AREAS, COLUMNS, DOUBLING, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, VALID_PIXELS, Plan
+from plan.schedule cimport (
+    AREAS, COLUMNS, DOUBLING, EDGES, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, VALID_PIXELS, Plan,
+)
 from pooling._runtime cimport is_interrupted, journal, run, threads_for, type_of, view
 from runtime.arrays cimport BAD_INDEX, OK, UINT64, UNRESOLVED, Strides, Type, intp
 from runtime.tasks cimport connect_interrupts
 from scatter.bands cimport cut_into_bands, scatter_bands, scatter_scratch, scatter_work
 from scatter.gather cimport gather_planes
+from scatter.sieve cimport Sieve, sieve_scratch, sieve_tiles
+from scatter.taps cimport can_collect, collect_rows, count_stretches
 from scatter.values cimport Scatter
 from simd.vector cimport LANE_IS_FLOAT, VARIANT, lane_t
 from tile.borders cimport Border
 from tile.cells cimport Cells, has_weights
-from tile.results cimport Results
-from tile.views cimport View, scratch_view
+from tile.results cimport hold_only
 
 connect_interrupts(is_interrupted)
 cdef dict RULES = {
@@ -44,7 +47,7 @@ cdef dict FORMULAS = {
 cdef dict CARES = {"few windows": FEW_WINDOWS, "rescaled": RESCALED, "every window": EVERY_WINDOW}
 cdef dict WAYS = {
     TAPS: "taps", MARGINS: "margins", STUFFING: "stuffing", DOUBLING: "doubling", SEGMENTS: "segments",
-    COLUMNS: "columns", GROUPS: "groups", AREAS: "areas", VALID_PIXELS: "valid pixels",
+    COLUMNS: "columns", GROUPS: "groups", AREAS: "areas", EDGES: "edges", VALID_PIXELS: "valid pixels",
 }
 
 
@@ -76,8 +79,12 @@ cdef int note_fold(log, const Plan* plan) except -1:
 
 cdef int run_scatter(Scatter* scatter, bint interruptible) except -1:
     cdef double work = scatter_work(scatter)
-    cdef intp tasks = cut_into_bands(scatter, threads_for(work))
     log = journal()
+    if can_collect(scatter):
+        if log is not None:
+            log.note(VARIANT.decode(), "collect", "a vector of channels can compare its taps at once")
+        return run(collect_rows, scatter, count_stretches(scatter), work / 3, 0, interruptible)
+    cdef intp tasks = cut_into_bands(scatter, threads_for(work))
     if log is not None:
         why = "the winners are found tile by tile" if scatter.indices.data == NULL else "the indices are given"
         log.note(VARIANT.decode(), "scatter", why, bands=scatter.bands)
@@ -86,18 +93,19 @@ cdef int run_scatter(Scatter* scatter, bint interruptible) except -1:
 
 cdef int narrow_to(Job* job, region) except -1:
     """Make a job fill an array that holds only part of its targets."""
-    cdef Results* target = &job.target
     cdef double whole = volume(&job.region)
     cdef int dim
     for dim in range(DEPTH, CHANNEL):
         job.region.start[dim], job.region.size[dim] = region[dim - DEPTH]
-    cdef View dense = scratch_view(NULL, &job.region, 0, 1, 0)
-    memcpy(target.stride, dense.stride, sizeof(dense.stride))
-    memcpy(target.row_stride, dense.stride, sizeof(dense.stride))
-    target.values.data -= offset_in(dense.stride, job.region.start) * target.values.itemsize
-    target.indices.data -= offset_in(dense.stride, job.region.start) * target.indices.itemsize
-    target.rows = target.values
+    hold_only(&job.target, &job.region)
     job.plan.work *= volume(&job.region) / whole
+    return 0
+
+
+cdef int attach_edges(Job* job, validity) except -1:
+    """Give a planned job the edges of its bins, if those are uneven."""
+    if job.windows[WIDTH].kind == UNEVEN:
+        job.windows[WIDTH].edges = job.plan.axes[WIDTH].edges = <const int64_t*>view(validity.edges).data
     return 0
 
 
@@ -126,7 +134,7 @@ cdef class Engine:
         self, intp outer, axes, intp channels, source, target, str rule, str formula="plain", bint backward=False,
         bint masked=False, bint counts=False, bint averages=False, bint counts_padding=False, double divisor=0,
         double p=1, draw_strides=(0, 0), str care="few windows", borders=None, bint areas=False, double ddof=0,
-        bint takes_root=False,
+        bint takes_root=False, bint counts_taps=False,
     ):
         cdef Job* job = &self.job
         cdef Reduction* reduction = &job.reduction
@@ -148,6 +156,8 @@ cdef class Engine:
         reduction.backward, reduction.masked, reduction.counts, reduction.p = backward, masked, counts, p
         reduction.averages, reduction.counts_padding, reduction.areas = averages, counts_padding, areas
         reduction.ddof, reduction.takes_root = ddof, takes_root
+        job.plan.needs.counts_taps = counts_taps
+        job.plan.needs.divides = averages and not masked and job.windows[WIDTH].kind == UNEVEN
         reduction.planes = 1 + counts + (
             has_second(reduction.rule) or reduction.formula in (WEIGHTED, VARIANCE, WIDE_MEAN)
         )
@@ -221,6 +231,7 @@ cdef class Engine:
         if region is not None:
             narrow_to(&job, region)
         self.fit_plan(&job, &layouts.mask)
+        attach_edges(&job, validity)
         if forward is not None:
             forward_job, job.forward = forward.usual.job, &forward_job
             forward_job.source, forward_job.reduction.unit = job.x, unit
@@ -252,16 +263,35 @@ cdef class Engine:
         scatter.values, scatter.indices, scatter.target = view(values), view(indices), view(target)
         return scatter
 
+    def sieve(self, source, target, indices, tuple starts, bint interruptible):
+        """Keep only some windows of each plane. For D, H and W, `starts` has int64 rows of them in ascending order."""
+        cdef Job job = self.usual.job
+        cdef Layouts layouts
+        cdef Sieve sieve
+        cdef int dim
+        attach_cells(&job.source, &layouts.source, &layouts, source, None)
+        attach_results(&job.target, &layouts.target, target, None)
+        job.target.indices, sieve.job = view(indices), &job
+        self.fit_plan(&job, NULL)
+        for dim in range(DEPTH, CHANNEL):
+            sieve.starts[dim], sieve.kept[dim] = <int64_t*>view(starts[dim - DEPTH]).data, starts[dim - DEPTH].shape[1]
+        log = journal()
+        if log is not None:
+            note_fold(log, &job.plan)
+        cdef intp tiles = count_tiles(&job.region, job.plan.tiling.tile)
+        run(sieve_tiles, &sieve, tiles, job.plan.work + 2.0 * target.size, sieve_scratch(&job), interruptible)
+
     def scatter(self, values, target, indices, x=None, validity=None, bint overwrites=False, bint interruptible=True):
-        """Send one value per window to its index in `target`; without `indices`, to the window's winner in `x`."""
-        cdef Job search
+        """Send one value per window to its index or tap in `target`; without those, to the window's winner in `x`."""
+        cdef Job job = self.usual.job
         cdef Layouts layouts
         cdef Scatter scatter = self.scatter_of(values, target, indices)
         if indices is None:
-            search, scatter.search = self.usual.job, &search
-            attach_cells(&search.source, &layouts.source, &layouts, x, validity)
-            self.fit_plan(&search, NULL)
-        scatter.anywhere = scatter.overwrites = overwrites
+            scatter.search = &job
+            attach_cells(&job.source, &layouts.source, &layouts, x, validity)
+            self.fit_plan(&job, NULL)
+        attach_edges(&job, validity)
+        scatter.axes, scatter.anywhere, scatter.overwrites = &job.windows[0], overwrites, overwrites
         run_scatter(&scatter, interruptible)
         if scatter.status == BAD_INDEX and scatter.bands > 1 and not scatter.anywhere:
             # Perhaps the index is only outside its own window, so let every band see every index.

@@ -4,7 +4,8 @@
 
 from fold.folder cimport Folder, Pass
 from fold.passes cimport fold_flat, fold_runs
-from fold.rules cimport SUM, RuleId
+from fold.rules cimport SUM, RuleId, has_second
+from fold.runs cimport Taps
 from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span
 from plan.boxes cimport Box, count_tiles, tile_at
 from plan.runs cimport Run, whole_run
@@ -12,6 +13,13 @@ from plan.schedule cimport DOUBLING_BLOCK, MOST_SEEDS
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div
 from simd.vector cimport lane_t
+
+# Few taps that stand for a long window.
+cdef struct Seeds:
+    intp count
+    intp[MOST_SEEDS] offsets
+    lane_t[MOST_SEEDS] codes
+    intp positions      # Their positions lie this far after their values.
 
 
 cdef intp parts_of(intp cells, bint exact) noexcept nogil:
@@ -25,31 +33,38 @@ cdef intp parts_of(intp cells, bint exact) noexcept nogil:
     return best
 
 
-cdef intp double_window(
-    Folder* folder, RuleId rule, const lane_t* rows, intp length, intp cells, intp step, int level, intp* offsets
+cdef inline void add_seed(Seeds* seeds, const Folder* folder, intp origin, intp cell, intp step) noexcept nogil:
+    seeds.offsets[seeds.count] = origin + cell * step
+    seeds.codes[seeds.count] = <lane_t>(cell * folder.code_steps[WIDTH])
+    seeds.count += 1
+
+
+cdef void double_window(
+    Folder* folder, RuleId rule, const lane_t* rows, intp length, intp cells, intp step, int level, Seeds* seeds
 ) noexcept nogil:
-    """List few taps, relative to `rows`, that stand for `cells` cells `step` lanes apart; return their count.
+    """List few taps, relative to `rows`, that stand for `cells` cells `step` lanes apart.
 
     Most taps point at windows a third to a fifth as long, which are made here in the same way.
     """
-    cdef intp[MOST_SEEDS] inner
     cdef bint exact = rule == SUM
-    cdef intp tap, taps, parts = parts_of(cells, exact) if cells > 5 else 0, part = 0
-    cdef lane_t* shorter = folder.doubling + level % 2 * folder.buffers.doubling_size
+    cdef intp tap, parts = parts_of(cells, exact) if cells > 5 else 0, part = 0, size = folder.buffers.doubling_size
+    cdef lane_t* shorter = folder.doubling + level % 2 * size
+    cdef Taps taps
     if parts:
         part = cells // parts if exact else ceil_div(cells, parts)
-        taps = double_window(folder, rule, rows, length, part, step, level + 1, inner)
-        fold_flat(rule, rows, shorter, length - (part - 1) * step, inner, taps, 0)
+        double_window(folder, rule, rows, length, part, step, level + 1, seeds)
+        taps.count, taps.offsets, taps.codes = seeds.count, &seeds.offsets[0], &seeds.codes[0]
+        taps.positions, seeds.positions = seeds.positions, 2 * size
+        fold_flat(rule, rows, shorter, length - (part - 1) * step, &taps, seeds.positions)
+    seeds.count = 0
     for tap in range(parts):
-        offsets[tap] = shorter - rows + min(tap * part, cells - part) * step
+        add_seed(seeds, folder, shorter - rows, min(tap * part, cells - part), step)
     for tap in range(parts * part, cells):
-        offsets[parts] = tap * step
-        parts += 1
-    return parts
+        add_seed(seeds, folder, 0, tap, step)
 
 
 cdef void double_block(Folder* folder, const Pass* whole, const Axis* axis, const Box* block, int plane) noexcept nogil:
-    cdef intp[MOST_SEEDS] seeds
+    cdef Seeds seeds
     cdef Run[CHANNEL] runs
     cdef Pass step = whole[0]
     cdef intp first = plane * step.source.plane
@@ -65,12 +80,14 @@ cdef void double_block(Folder* folder, const Pass* whole, const Axis* axis, cons
         block.start[WIDTH], block.size[WIDTH], 1, axis.stride, Span(step.source_box.start[WIDTH], 1, 1, 0), 0
     )
     step.source.data += first * sizeof(lane_t)
-    step.source.planes, step.seed_offsets = 1, &seeds[0]
-    step.seeds = double_window(
+    seeds.positions = step.source.plane
+    double_window(
         folder, step.rule, <lane_t*>step.source.data,
         block.size[OUTER] * block.size[DEPTH] * block.size[HEIGHT] * step.source.stride[HEIGHT],
-        axis.kernel, axis.dilation * step.source.stride[WIDTH], 0, seeds,
+        axis.kernel, axis.dilation * step.source.stride[WIDTH], 0, &seeds,
     )
+    step.source.planes, step.source.plane = 1 + has_second(step.rule), seeds.positions
+    step.seeds, step.seed_offsets, step.seed_codes = seeds.count, &seeds.offsets[0], &seeds.codes[0]
     fold_runs(folder, &step, runs)
 
 
@@ -86,5 +103,5 @@ cdef void double_axis(Folder* folder, const Pass* step, const Axis* axis) noexce
         rows //= step.target_box.size[dim]
     for number in range(count_tiles(&step.target_box, size)):
         block = tile_at(&step.target_box, size, number)
-        for plane in range(step.source.planes):
+        for plane in range(1 if has_second(step.rule) else step.source.planes):
             double_block(folder, step, axis, &block, plane)

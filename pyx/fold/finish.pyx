@@ -8,7 +8,7 @@ from fold.job cimport Job, Worker, scales_in_pass
 from fold.moments cimport divide_moments
 from fold.norms cimport mark_unsafe_sums, take_roots
 from fold.reduction cimport COUNT, LP, PLAIN, RESCALED, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors
-from fold.rules cimport SAMPLE, gives_positions, neutral
+from fold.rules cimport SAMPLE, gives_positions, neutral, nowhere
 from fold.scaling cimport divide_by_unit, divide_each, restore_unit, scale_tile, weigh_each
 from fold.sources cimport LOCATES
 from fold.terms cimport place_positions, tabulate
@@ -52,7 +52,9 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
     cdef intp count = volume(box), plane = job.plan.buffers.result_size
     cdef lane_t* last = values + (reduction.planes - 1) * plane
     cdef const lane_t* divisors = NULL
-    cdef bint locates = gives_positions(reduction.rule)
+    cdef bint gives_taps = job.plan.needs.counts_taps, locates = gives_positions(reduction.rule) and not gives_taps
+    # A narrow type saturates, so the tap of an empty window becomes its largest value.
+    cdef lane_t empty = nowhere() if gives_taps else <lane_t>-1 if locates else neutral(reduction.rule)
     cdef HalfKeys keys = half_keys(&target.values, reduction.rule)
     if uses_half_keys(job.source.array.type):
         walk(write_half_keys, &keys, target.stride, box, values)
@@ -76,7 +78,7 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
         if has_own_divisors(reduction):
             divisors = last if reduction.counts else tabulate(&worker.terms, box)
         divide_exactly(values, values + plane, count, reduction.divisor, divisors, target)
-    mark_holes(&target.holes, values, last, count, <lane_t>-1 if locates else neutral(reduction.rule), &job.outcome)
+    mark_holes(&target.holes, values, last, count, empty, &job.outcome)
     write_tile(&target.values, target.stride, box, values)
     if LOCATES and locates and job.source.borders != NULL:
         index_repeated_cells(job.source.borders, job.windows, last, count)

@@ -2,7 +2,7 @@
 
 from fold.rules cimport RuleId, Scaling
 from fold.runs cimport Segments
-from plan.axis cimport Axis
+from plan.axis cimport CHANNEL, DEPTH, WIDTH, Axis
 from plan.boxes cimport Box
 from plan.schedule cimport STRIP, Buffers, Passes, Plan
 from runtime.arrays cimport intp
@@ -21,6 +21,8 @@ cdef struct Pass:
     bint cleared            # the target holds zeros, so runs without taps are left out
     intp seeds              # if not 0, the taps: this many, at seed_offsets
     const intp* seed_offsets
+    const lane_t* seed_codes
+    intp code_step          # In a scan, each cell adds this much to a position.
 
 # Columns that are scanned together along one axis.
 cdef struct Strip:
@@ -37,6 +39,8 @@ cdef struct Folder:
     const Cells* hidden     # If this is given, the first pass reads these cells and leaves out the invalid ones.
     intp group
     int planes
+    bint divides
+    intp[CHANNEL] code_steps    # Each tap along an axis adds this much to a position.
     intp* offsets       # The taps of the current run lie this far from its first cell...
     lane_t* codes       # ... and add this much to a position.
     lane_t* work[2]     # The passes write into these in turns.
@@ -49,16 +53,21 @@ cdef inline Folder make_folder(const Plan* plan, const Segments* segments, char*
     """Take a folder's scratch. The list of taps comes first, so that a vector may be loaded before any buffer."""
     cdef const Buffers* buffers = &plan.buffers
     cdef intp lane = sizeof(lane_t), work = plan.needs.planes * buffers.work_size * lane
+    cdef intp pitch = 1
     cdef Folder folder
+    cdef int dim
+    for dim in range(WIDTH, DEPTH - 1, -1):
+        folder.code_steps[dim] = pitch * (1 if plan.needs.counts_taps else plan.axes[dim].dilation)
+        pitch *= plan.axes[dim].kernel if plan.needs.counts_taps else plan.axes[dim].sources
     folder.axes = &plan.axes[0]
     folder.passes = &plan.passes
     folder.buffers, folder.segments, folder.hidden = buffers, segments, NULL
-    folder.group, folder.planes = plan.tiling.group, plan.needs.planes
+    folder.group, folder.planes, folder.divides = plan.tiling.group, plan.needs.planes, plan.needs.divides
     folder.offsets = <intp*>carve(scratch, used, buffers.most_taps * sizeof(intp))
     folder.codes = <lane_t*>carve(scratch, used, buffers.most_taps * lane)
     folder.work[0] = <lane_t*>carve(scratch, used, work)
     folder.work[1] = <lane_t*>carve(scratch, used, work if plan.passes.count > 2 or plan.passes.stuffs else 0)
-    folder.doubling = <lane_t*>carve(scratch, used, 2 * buffers.doubling_size * lane)
+    folder.doubling = <lane_t*>carve(scratch, used, 2 * (1 + plan.needs.locates) * buffers.doubling_size * lane)
     folder.masks = <lane_t*>carve(scratch, used, buffers.masks_size * lane)
     folder.spare = carve(scratch, used, buffers.most_taps * (VECTOR_BYTES + sizeof(intp)))
     return folder

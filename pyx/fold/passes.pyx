@@ -6,7 +6,7 @@ from fold.dispatch cimport run_fold, run_scan
 from fold.folder cimport Folder, Pass, Strip
 from fold.rules cimport SAMPLE, RuleId, gives_positions, has_second, unscaled
 from fold.runs cimport (
-    DENSE, EVEN, NEAR_END, PAIRS, PICK, PREFETCH_BYTES, QUADS, REDUCE, TABLED, TARGET_AHEAD_BYTES, Fold,
+    DENSE, EVEN, NEAR_END, PAIRS, PICK, PREFETCH_BYTES, QUADS, REDUCE, TABLED, TARGET_AHEAD_BYTES, Fold, Taps,
 )
 from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span
 from plan.boxes cimport Box, volume
@@ -113,18 +113,18 @@ cdef inline intp list_taps(Folder* folder, const Pass* step, const Run* runs, in
     cdef lane_t* codes = folder.codes if gives_positions(step.rule) else NULL
     if step.seeds:
         memcpy(offsets, step.seed_offsets, step.seeds * sizeof(intp))
+        memcpy(folder.codes, step.seed_codes, step.seeds * sizeof(lane_t))
         return step.seeds
     for d in range(depth.count):
         for h in range(height.count):
             row = d * depth.step * stride[DEPTH] + h * height.step * stride[HEIGHT]
             if codes != NULL:
-                code = (depth.skipped + d) * depth.step * folder.axes[HEIGHT].sources
-                code = (code + (height.skipped + h) * height.step) * folder.axes[WIDTH].sources
+                code = (depth.skipped + d) * folder.code_steps[DEPTH] + (height.skipped + h) * folder.code_steps[HEIGHT]
             w = 0
             while w < width.count:
                 offsets[count] = row + w * apart
                 if codes != NULL:
-                    codes[count] = <lane_t>(code + (width.skipped + w) * width.step)
+                    codes[count] = <lane_t>(code + (width.skipped + w) * folder.code_steps[WIDTH])
                 count, w = count + 1, w + group
     return count
 
@@ -227,16 +227,14 @@ cdef void fold_axes(Folder* folder, const Pass* step, const Axis* axes, int dims
 
 
 cdef void fold_flat(
-    RuleId rule, const lane_t* source, lane_t* target, intp length, const intp* offsets, intp taps, intp plane
+    RuleId rule, const lane_t* source, lane_t* target, intp length, const Taps* taps, intp target_plane
 ) noexcept nogil:
-    """Fold whole vectors of scratch; `target` may be the first tap. With positions, there are two taps."""
-    cdef lane_t[2] codes = [0, 0]
+    """Fold whole vectors of scratch; `target` may be the first tap."""
     cdef Fold fold
     fold.source, fold.target, fold.length = <const char*>source, target, round_up(length, LANES)
     fold.rows = fold.sheets = Loop(1, 0, 0)
     fold.prefetches = fold.target_ahead = 0
-    fold.taps.count, fold.taps.offsets, fold.taps.codes, fold.taps.positions = taps, offsets, &codes[0], plane
-    fold.mode, fold.scaling, fold.target_plane = DENSE, unscaled(), plane
+    fold.taps, fold.mode, fold.scaling, fold.target_plane = taps[0], DENSE, unscaled(), target_plane
     run_fold(rule, lane_type(), &fold)
 
 
@@ -253,12 +251,12 @@ cdef void scan_axis(const Pass* step, const Axis* axis, int dim) noexcept nogil:
     cdef Box across = step.target_box
     cdef Strip strip
     cdef intp length, row, rest, source_at, target_at, vector, at
-    cdef int level, columns = 0
+    cdef int level, columns = 0, planes = 1 if has_second(step.rule) else step.source.planes
     across.size[dim] = 1
     cdef int levels = loops_over(&across, step.source.stride, step.target.stride, loops, &length)
-    loops[levels] = Loop(step.source.planes, step.source.plane, step.target.plane)
+    loops[levels] = Loop(planes, step.source.plane, step.target.plane)
     strip.lanes = min(length, <intp>LANES)
-    for row in range(volume(&across) // length * step.source.planes):
+    for row in range(volume(&across) // length * planes):
         rest, source_at, target_at = row, 0, 0
         for level in range(levels + 1):
             source_at += rest % loops[level].count * loops[level].source_step

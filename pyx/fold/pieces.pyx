@@ -4,17 +4,18 @@ from fold.areas cimport fold_areas
 from fold.columns cimport fold_columns
 from fold.dispatch cimport run_fold
 from fold.doubling cimport double_axis
+from fold.edges cimport fold_edges
 from fold.folder cimport Folder, Pass
 from fold.passes cimport fold_axes, fold_flat, fold_runs, scan_axis
 from fold.rules cimport (
     ARGMAX, ARGMIN, SAMPLE, SUM, RuleId, Scaling, has_second, merging_rule, neutral, nowhere, unscaled,
 )
-from fold.runs cimport DENSE, Fold
+from fold.runs cimport DENSE, Fold, Taps
 from fold.valid cimport fold_valid_cells
 from plan.axis cimport ADAPTIVE, CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span, padded_range
 from plan.boxes cimport Box, volume
 from plan.runs cimport Run, whole_run
-from plan.schedule cimport AREAS, COLUMNS, DOUBLING, SEGMENTS, Passes, folded_width, has_margins
+from plan.schedule cimport AREAS, COLUMNS, DOUBLING, EDGES, SEGMENTS, Passes, folded_width, has_margins
 from runtime.arrays cimport intp
 from simd.convert cimport fill
 from simd.vector cimport LANES, LANE_IS_FLOAT, lane_t
@@ -49,7 +50,10 @@ cdef void run_pass(Folder* folder, Pass* step, int dims) noexcept nogil:
         fold_valid_cells(folder.hidden, step, &folder.axes[dim], dim)
     elif LANE_IS_FLOAT and folder.passes.way == AREAS and folder.axes[dim].kind == ADAPTIVE:
         fold_areas(step, &folder.axes[dim], dim)
+    elif folder.passes.way == EDGES and not has_second(step.rule):
+        fold_edges(folder, step)
     elif dims & folder.passes.scanned_dims:
+        step.code_step = folder.code_steps[dim]
         scan_axis(step, &folder.axes[dim], dim)
     elif dims >> WIDTH and folder.passes.way == COLUMNS:
         fold_columns(folder, step)
@@ -189,7 +193,10 @@ cdef void merge_planes(
     RuleId rule, lane_t* result, const lane_t* later, intp count, int planes, intp plane
 ) noexcept nogil:
     cdef intp[2] offsets = [0, later - result]
+    cdef lane_t[2] codes = [0, 0]
+    cdef Taps taps
     cdef int number
+    taps.count, taps.offsets, taps.codes, taps.positions = 2, &offsets[0], &codes[0], plane
     rule = merging_rule(rule)
     for number in range(1 if has_second(rule) else planes):
-        fold_flat(rule, result + number * plane, result + number * plane, count, offsets, 2, plane)
+        fold_flat(rule, result + number * plane, result + number * plane, count, &taps, plane)

@@ -35,7 +35,8 @@ cdef inline void aim_at_outputs(const Results* target, const Box* box, View* til
     cdef intp start = offset_in(target.stride, box.start)
     if target.indices.data != NULL and is_lane_type(target.values.type) and target.indices.size * 8 > OWN_CACHE_BYTES:
         tile.destination = (<intp>target.values.data - <intp>tile.data) // <intp>sizeof(lane_t) + start
-        tile.index_origin = <size_t>(<int64_t*>target.indices.data + start) - index_place(<lane_t*>tile.data)
+        if target.indices.itemsize == 8:
+            tile.index_origin = <size_t>(<int64_t*>target.indices.data + start) - index_place(<lane_t*>tile.data)
 
 
 cdef void reduce_piece(void* state, const Box* source, const Box* target, View* result) noexcept nogil:
@@ -119,7 +120,7 @@ cdef void finish_slices(void* given, intp first, intp last, char* scratch) noexc
 
 
 cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nogil:
-    """Tell the planner what the job's reduction needs. The job's plan has its axes, and is otherwise zeros."""
+    """Tell the planner what the job's reduction needs. The job's plan has its axes, and no decisions yet."""
     cdef Reduction* reduction = &job.reduction
     cdef Needs* needs = &job.plan.needs
     cdef bint valid_pixels = demands & READS_VALID_PIXELS

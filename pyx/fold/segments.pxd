@@ -27,7 +27,8 @@ cdef inline void tabulate_segments(const Plan* plan, Segments* table, char* memo
     cdef Span span, row = cells_in_row(axis)
     cdef bits_t* orders = <bits_t*>round_up(<intp>memory, VECTOR_BYTES)
     cdef intp* starts = <intp*>(orders + count * room)
-    table[0] = Segments(orders, starts, room, 1, windows * channels, row.count * channels, <lane_t>axis.dilation)
+    cdef lane_t code_step = <lane_t>(1 if plan.needs.counts_taps else axis.dilation)
+    table[0] = Segments(orders, starts, room, 1, windows * channels, row.count * channels, code_step)
     memset(orders, -1, count * room * sizeof(bits_t))
     for segment in range(count):
         first = segment * windows

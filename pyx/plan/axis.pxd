@@ -1,5 +1,7 @@
 # What other files use of axis.pyx.
 
+from libc.stdint cimport int64_t
+
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, floor_div
 
@@ -10,11 +12,15 @@ cdef enum AxisKind:
     SLIDING     # target i reads kernel cells, dilation apart, from i * stride - before
     ADAPTIVE    # target i reads [floor(i * sources / targets), ceil((i + 1) * sources / targets))
     SPREADING   # the transpose of SLIDING with a stride above 1
+    UNEVEN      # target i reads [edges[i], edges[i + 1]), which is at most `longest` cells
+    OWNED       # the transpose of UNEVEN: each target reads the one bin that holds it
 
 cdef struct Axis:
     AxisKind kind
     intp sources, targets
     intp kernel, stride, dilation, before, after
+    intp longest
+    const int64_t* edges    # A plan serves any edges, so the planner never sees them.
 
 # Cells first, first + step, ...; `skipped` more of the window lay before the first.
 cdef struct Span:
@@ -22,13 +28,18 @@ cdef struct Span:
 
 cdef extern Axis transposed(const Axis* axis) noexcept nogil
 cdef extern Span windows_holding(const Axis* axis, intp cell) noexcept nogil
+cdef extern intp owner_of(const Axis* axis, intp cell) noexcept nogil
 cdef extern intp widest_range(const Axis* axis, intp count) noexcept nogil
 cdef extern intp tap_step(const Axis* axis) noexcept nogil
 cdef extern intp most_taps(const Axis* axis) noexcept nogil
 
 
 cdef inline Axis unpooled(intp length) noexcept nogil:
-    return Axis(SLIDING, length, length, 1, 1, 1, 0, 0)
+    return Axis(SLIDING, length, length, 1, 1, 1, 0, 0, 0, NULL)
+
+
+cdef inline bint has_edges(const Axis* axis) noexcept nogil:
+    return axis.kind == UNEVEN or axis.kind == OWNED
 
 
 cdef inline bint is_unpooled(const Axis* axis) noexcept nogil:
@@ -45,6 +56,10 @@ cdef inline Span whole_span(const Axis* axis, intp target) noexcept nogil:
         return Span(target * axis.stride - axis.before, axis.kernel, axis.dilation, 0)
     if axis.kind == SPREADING:
         return windows_holding(axis, target)
+    if axis.kind == UNEVEN:
+        return Span(axis.edges[target], axis.edges[target + 1] - axis.edges[target], 1, 0)
+    if axis.kind == OWNED:
+        return Span(owner_of(axis, target), 1, 1, 0)
     first = target * axis.sources // axis.targets
     return Span(first, ceil_div((target + 1) * axis.sources, axis.targets) - first, 1, 0)
 
@@ -93,7 +108,7 @@ cdef inline intp edge_windows(const Axis* axis) noexcept nogil:
 cdef inline Axis stuffed_axis(const Axis* axis) noexcept nogil:
     """Return the stride-1 axis that spreads gradients which already lie `stride` cells apart."""
     cdef intp before = extent(axis) - 1 - axis.before
-    return Axis(SLIDING, axis.sources * axis.stride, axis.targets, axis.kernel, 1, axis.dilation, before, 0)
+    return Axis(SLIDING, axis.sources * axis.stride, axis.targets, axis.kernel, 1, axis.dilation, before, 0, 0, NULL)
 
 
 cdef inline Span cells_in_row(const Axis* axis) noexcept nogil:

@@ -23,6 +23,8 @@ cdef Axis transposed(const Axis* axis) noexcept nogil:
         result.after = extent(axis) - 1 - axis.after
     elif axis.kind == SLIDING:
         result.kind = SPREADING
+    elif axis.kind == UNEVEN:
+        result.kind = OWNED
     return result
 
 
@@ -48,8 +50,24 @@ cdef Span windows_holding(const Axis* axis, intp cell) noexcept nogil:
     return Span((padded - tap * axis.dilation) // axis.stride - (count - 1) * step, count, step, 0)
 
 
+cdef intp owner_of(const Axis* axis, intp cell) noexcept nogil:
+    """Return the bin that holds a cell; -1 before the first, and their number after the last."""
+    cdef intp middle, low = 0, high = axis.sources + 1
+    while low < high:
+        middle = (low + high) // 2
+        if axis.edges[middle] <= cell:
+            low = middle + 1
+        else:
+            high = middle
+    return low - 1
+
+
 cdef intp widest_range(const Axis* axis, intp count) noexcept nogil:
     """Bound the length of padded_range for any `count` adjacent targets."""
+    if axis.kind == UNEVEN:
+        return <intp>min(<double>count * axis.longest, <double>axis.sources)
+    if axis.kind == OWNED:
+        return 1 if count == 1 else axis.sources  # Any number of empty bins may lie between two cells.
     if axis.kind == ADAPTIVE:
         return ceil_div(count * axis.sources, axis.targets) + 1
     if axis.kind == SPREADING:

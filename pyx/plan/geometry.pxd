@@ -1,6 +1,6 @@
 # The five axes of a job as a whole.
 
-from plan.axis cimport ADAPTIVE, CHANNEL, DEPTH, OUTER, SLIDING, WIDTH, Axis, counted_cells, unpooled
+from plan.axis cimport ADAPTIVE, CHANNEL, DEPTH, OUTER, SLIDING, UNEVEN, WIDTH, Axis, counted_cells, unpooled
 from runtime.arrays cimport intp
 
 
@@ -14,7 +14,8 @@ cdef inline int read_axes(Axis* axes, intp outer, spatial, intp channels) except
         axis.sources, axis.targets, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after = (
             spatial[dim - DEPTH][:7]
         )
-        axis.kind = SLIDING if axis.kernel else ADAPTIVE
+        axis.longest, axis.edges = 0 if axis.kernel else spatial[dim - DEPTH].longest, NULL
+        axis.kind = SLIDING if axis.kernel else UNEVEN if axis.longest else ADAPTIVE
     return 0
 
 
@@ -31,6 +32,8 @@ cdef inline double shared_divisor(const Axis* axes, bint counts_padding) noexcep
     cdef double divisor = 1
     cdef intp first
     cdef int dim
+    if axes[WIDTH].kind == UNEVEN:
+        return 1  # The pass over uneven bins divides each by its own length.
     for dim in range(DEPTH, CHANNEL):
         axis = &axes[dim]
         first = counted_cells(axis, 0, counts_padding)

@@ -1,14 +1,15 @@
 # The steps from a job's geometry to its plan.
 
 from plan.axis cimport (
-    ADAPTIVE, CHANNEL, DEPTH, DIMS, OUTER, SLIDING, SPREADING, WIDTH, Axis, cells_in_row, most_taps, overlaps, tap_step,
+    ADAPTIVE, CHANNEL, DEPTH, DIMS, OUTER, SLIDING, SPREADING, UNEVEN, WIDTH, Axis, cells_in_row, most_taps, overlaps,
+    tap_step,
 )
 from plan.boxes cimport Box, all_targets, count_tiles, volume
 from plan.schedule cimport (
-    COLUMNS, DOUBLING, MOST_SEEDS, MOST_TAPS, SEGMENTS, SOFT_BYTES, VALID_PIXELS, Passes, Plan, folded_width,
-    has_margins,
+    COLUMNS, DOUBLING, EDGES, FEW_VECTORS, MOST_SEEDS, MOST_TAPS, SEGMENTS, SOFT_BYTES, VALID_PIXELS, Passes, Plan,
+    folded_width, has_margins,
 )
-from plan.tiling cimport can_split, choose_tile, size_scratch
+from plan.tiling cimport can_split, choose_tile, size_scratch, tile_edges
 from plan.ways cimport arrange_passes, choose_way, is_global
 from runtime.arrays cimport intp
 from runtime.sizes cimport WORK_VECTOR_BYTES
@@ -21,15 +22,17 @@ cdef enum:
 
 cdef void choose_reach(Plan* plan) noexcept nogil:
     cdef const Axis* axis
-    cdef intp limit
+    cdef intp limit, channels = plan.axes[CHANNEL].sources
     cdef int dim
     for dim in range(DIMS):
         axis = &plan.axes[dim]
         limit = MOST_TAPS
-        if dim == WIDTH and plan.axes[CHANNEL].sources == 1 and axis.dilation == 1 and (
+        if dim == WIDTH and channels == 1 and axis.dilation == 1 and (
             axis.kind == ADAPTIVE or (axis.kind == SLIDING and (axis.targets == 1 or axis.stride >= plan.lanes.count))
         ):
             limit = REDUCED_VECTORS * plan.lanes.count
+        if axis.kind == UNEVEN and not plan.needs.paired and channels <= FEW_VECTORS * plan.lanes.count:
+            limit = MOST_TAPS * MOST_TAPS
         if dim == WIDTH and plan.tiling.group:
             limit = MOST_TAPS * plan.tiling.group
         plan.tiling.reach[dim] = axis.sources
@@ -73,7 +76,7 @@ cdef void make_plan(Plan* plan, const Axis* windows) noexcept nogil:
     """Fill in a plan of zeros that has its `axes`, `lanes` and `needs`. `windows` are the forward axes."""
     cdef Passes* passes = &plan.passes
     cdef const Axis* axis
-    cdef intp row = cells_in_row(&plan.axes[WIDTH]).count * plan.axes[CHANNEL].sources
+    cdef intp channels = plan.axes[CHANNEL].sources
     cdef int dim
     for dim in range(DEPTH, CHANNEL):
         axis = &plan.axes[dim]
@@ -84,9 +87,18 @@ cdef void make_plan(Plan* plan, const Axis* windows) noexcept nogil:
     passes.stages, passes.finishes = plan.needs.stages, plan.needs.finishes
     if (passes.way == COLUMNS or passes.way == SEGMENTS) and passes.dims[0] >> WIDTH:
         # These passes load whole vectors of lanes, and a short row could end the array.
-        passes.stages |= not plan.needs.reads_lanes or (passes.way == SEGMENTS and row < plan.lanes.count)
+        passes.stages |= not plan.needs.reads_lanes or (
+            passes.way == SEGMENTS and cells_in_row(&plan.axes[WIDTH]).count * channels < plan.lanes.count
+        )
     choose_reach(plan)
-    choose_tile(plan)
+    if passes.way == EDGES:
+        # Only whole wide pixels go through the kernels that convert as they load.
+        passes.stages |= not plan.needs.reads_lanes and not (
+            plan.axes[WIDTH].kind == UNEVEN and FEW_VECTORS * plan.lanes.count < channels <= SOFT_BYTES // 8
+        )
+        tile_edges(plan)
+    else:
+        choose_tile(plan)
     if passes.way == VALID_PIXELS:
         plan.tiling.tile[OUTER], plan.tiling.tile[CHANNEL] = 1, plan.axes[CHANNEL].targets
         size_scratch(plan)

@@ -1,6 +1,6 @@
 # What other files use of runs.pyx.
 
-from plan.axis cimport ADAPTIVE, SLIDING, SPREADING, Axis, Span, clipped, whole_span
+from plan.axis cimport ADAPTIVE, SLIDING, SPREADING, Axis, Span, clipped, has_edges, whole_span
 from plan.boxes cimport Box
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, floor_div
@@ -46,7 +46,9 @@ cdef inline bint next_run(Run* run, const Axis* axis, const Box* source, const B
     cdef Span whole = whole_span(axis, run.target)
     run.span = clipped(whole, source.start[dim], high)
     run.source_step = 0
-    if axis.kind == ADAPTIVE:
+    if has_edges(axis):
+        count = 1
+    elif axis.kind == ADAPTIVE:
         if whole.count == 1:
             count = (whole.first + 1) * axis.targets // axis.sources - run.target
         elif run.span.count == whole.count:

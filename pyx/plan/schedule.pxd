@@ -11,6 +11,7 @@ cdef enum:
     MOST_SEEDS = 10     # Doubling stands for any window by at most this many taps.
     MOST_HIDDEN_TAPS = 32   # A pass that leaves out invalid cells takes at most this many taps.
     MOST_UNROLLED = 9   # Kernels have loops of their own for tap counts up to this.
+    FEW_VECTORS = 8     # Uneven bins of pixels up to this wide have a loop of their own, which keeps sums in registers.
     STRIP = 4           # So many vectors are folded side by side, to hide the latency of combining.
     SOFT_BYTES = 32768  # A tile of this weight keeps its buffers near the core.
     DOUBLING_BLOCK = 8192   # So many bytes of rows are doubled at a time, to stay in the first-level cache.
@@ -24,8 +25,10 @@ cdef struct Lanes:
 # What a reduction asks of its schedule.
 cdef struct Needs:
     int planes          # It carries this many values for each window.
-    bint paired         # Two planes are folded together, which rules out the ways that share partial results.
+    bint paired         # Two planes are folded together, which rules out most ways that share partial results.
     bint locates        # The second plane is a position.
+    bint counts_taps    # That position counts the taps of its window, not the cells of its plane.
+    bint divides        # Each uneven bin is divided by its length.
     bint whole_windows  # All cells of a window must be seen at once.
     bint valid_pixels   # A mask that all channels share says which pixels to read at all.
     bint areas          # Each cell of an adaptive bin counts by its overlap with the bin.
@@ -43,6 +46,7 @@ cdef enum Way:
     COLUMNS         # Columns of vectors walk down the plane, folding height and width together.
     GROUPS          # One long window is first folded as a few wide rows.
     AREAS           # Each tap of an adaptive bin has a weight.
+    EDGES           # Each bin lies between two entries of a table.
     VALID_PIXELS    # One long window has a tap for each pixel that the mask leaves.
 
 cdef struct Passes:

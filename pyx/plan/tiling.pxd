@@ -5,6 +5,7 @@ from plan.schedule cimport COLUMNS, Plan, has_margins
 
 cdef extern double size_scratch(Plan* plan) noexcept nogil
 cdef extern void choose_tile(Plan* plan) noexcept nogil
+cdef extern void tile_edges(Plan* plan) noexcept nogil
 
 
 cdef inline bint can_split(const Plan* plan, int dim) noexcept nogil:

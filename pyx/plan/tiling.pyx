@@ -4,7 +4,7 @@
 # hard budget, or grows up to the soft one.
 
 from plan.axis cimport (
-    CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, SPREADING, WIDTH, Axis, extent, most_taps, overlaps, widest_range,
+    CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, OWNED, SPREADING, WIDTH, Axis, extent, most_taps, overlaps, widest_range,
 )
 from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
@@ -188,6 +188,30 @@ cdef void choose_tile(Plan* plan) noexcept nogil:
         for dim in range(WIDTH, -1, -1):
             if not grow(plan, dim) and dim != WIDTH:
                 break
+    size_scratch(plan)
+    plan.passes.finishes = plan.passes.finishes or plan.tiling.levels > 1
+
+
+cdef void tile_edges(Plan* plan) noexcept nogil:
+    """Size tiles for uneven bins of the mean length. A footprint that turns out larger is folded in pieces."""
+    cdef const Axis* axis = &plan.axes[WIDTH]
+    cdef intp* tile = plan.tiling.tile
+    cdef intp* reach = &plan.tiling.reach[WIDTH]
+    cdef intp lanes = SOFT_BYTES // plan.lanes.size, channels = plan.axes[CHANNEL].targets
+    tile[DEPTH] = tile[HEIGHT] = 1
+    tile[CHANNEL] = ceil_div(channels, ceil_div(channels, <intp>LEAST_ROW if plan.passes.stages else SOFT_BYTES // 8))
+    tile[CHANNEL] = min(round_up(tile[CHANNEL], plan.lanes.count), channels)
+    cdef intp pixels = max(1, lanes // tile[CHANNEL]), span = min(reach[0], 32 * pixels)
+    if plan.passes.stages:
+        reach[0] = span = min(reach[0], pixels if axis.kind == OWNED else 2 * pixels)
+    # Bins are seldom of the mean length, so a tile aims below its reach.
+    cdef double share = 1 if span >= axis.sources else 0.6 * span / axis.sources
+    if axis.kind == OWNED and not (plan.passes.stages or plan.passes.finishes):
+        pixels *= 8
+    tile[WIDTH] = min(max(<intp>(share * axis.targets), 1), pixels)
+    tile[OUTER] = 1
+    if tile[WIDTH] == axis.targets:
+        tile[OUTER] = min(max(pixels // max(axis.sources, axis.targets), 1), plan.axes[OUTER].targets)
     size_scratch(plan)
     plan.passes.finishes = plan.passes.finishes or plan.tiling.levels > 1
 

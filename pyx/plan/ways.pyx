@@ -5,13 +5,13 @@
 from libc.math cimport log2
 
 from plan.axis cimport (
-    ADAPTIVE, CHANNEL, DEPTH, HEIGHT, OUTER, SLIDING, WIDTH, Axis, edge_windows, extent, is_unpooled, most_taps,
-    overlaps, stuffed_axis, widest_range,
+    ADAPTIVE, CHANNEL, DEPTH, HEIGHT, OUTER, SLIDING, WIDTH, Axis, edge_windows, extent, has_edges, is_unpooled,
+    most_taps, overlaps, stuffed_axis, widest_range,
 )
 from plan.runs cimport phases
 from plan.schedule cimport (
-    AREAS, COLUMNS, DOUBLING, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS, SOFT_BYTES, STRIP,
-    STUFFING, TAPS, VALID_PIXELS, Passes, Plan, Way, has_margins, windows_per_vector,
+    AREAS, COLUMNS, DOUBLING, EDGES, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS, SOFT_BYTES,
+    STRIP, STUFFING, TAPS, VALID_PIXELS, Passes, Plan, Way, has_margins, windows_per_vector,
 )
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div
@@ -22,7 +22,8 @@ cdef enum:
     MOST_REPEATED_PICKS = 6     # A widening pass may repeat this many permutations for each result.
     COLUMN_VECTORS = 64         # Columns pay for pixels (3x3) or rows (5x5) of up to this many vectors.
     LEAST_DOUBLED = 6           # Shorter windows are quicker tap by tap.
-    LEAST_SCANNED = 4           # Scans pay once a window has this many taps more than twice its stride.
+    LEAST_SCANNED = 4           # Scans pay once a window has this many taps, and half as many for each step of stride.
+    LEAST_SCANNED_PAIRS = 8     # The same, where a position is carried along.
     LONGEST_PADDING = 4         # Margins are for windows of at most this many rows' length...
     PADDING_ALLOWANCE = 64      # ... and this many cells.
     GROUP_LANES = 16            # A group of narrow pixels fills about this many vectors...
@@ -130,8 +131,13 @@ cdef inline bint can_pad(const Axis* axis) noexcept nogil:
     return axis.kind == SLIDING and extent(axis) <= LONGEST_PADDING * axis.sources + PADDING_ALLOWANCE
 
 
+cdef inline bint can_share(const Plan* plan) noexcept nogil:
+    """Tell whether windows can be made of partial results that other windows use too."""
+    return not plan.needs.paired or (plan.needs.locates and not plan.needs.whole_windows)
+
+
 cdef bint suits_doubling(const Plan* plan, const Axis* axis) noexcept nogil:
-    if plan.needs.paired or not can_pad(axis) or axis.kernel < LEAST_DOUBLED or axis.kernel <= 2 * axis.stride:
+    if not (can_share(plan) and can_pad(axis)) or axis.kernel < LEAST_DOUBLED or axis.kernel <= 2 * axis.stride:
         return False
     cdef double levels = COPY_COST * log2(axis.kernel) - 1
     return (
@@ -187,11 +193,11 @@ cdef bint suits_one_pass(const Plan* plan) noexcept nogil:
 
 cdef int dims_to_scan(const Plan* plan) noexcept nogil:
     cdef const Axis* axis
-    cdef int dim, dims = 0
+    cdef int dim, dims = 0, least = LEAST_SCANNED_PAIRS if plan.needs.paired else LEAST_SCANNED
     for dim in range(DEPTH, WIDTH):
         axis = &plan.axes[dim]
-        if not plan.needs.paired and overlaps(axis) and axis.dilation == 1 and axis.targets > 2:
-            dims |= (most_taps(axis) >= LEAST_SCANNED + 2 * axis.stride) << dim
+        if can_share(plan) and overlaps(axis) and axis.dilation == 1 and axis.targets > 2:
+            dims |= (most_taps(axis) >= least + least // 2 * axis.stride) << dim
     return dims
 
 
@@ -203,7 +209,7 @@ cdef int dim_to_hide(const Plan* plan) noexcept nogil:
     for dim in range(CHANNEL, OUTER, -1):
         axis = &plan.axes[dim]
         if not is_unpooled(axis):
-            if axis.kind == ADAPTIVE and axis.targets > axis.sources:
+            if has_edges(axis) or (axis.kind == ADAPTIVE and axis.targets > axis.sources):
                 return 0
             first = dim if row >= plan.lanes.count else 0
         if dim < WIDTH or first == WIDTH == dim:
@@ -221,6 +227,9 @@ cdef const char* choose_way(Plan* plan) noexcept nogil:
     cdef Axis width = stuffed_axis(&plan.axes[WIDTH]) if could_stuff else plan.axes[WIDTH]
     cdef const char* why
     cdef int hidden_dim = plan.needs.hidden_dim
+    if has_edges(&width):
+        passes.way, passes.direct = EDGES, True
+        return "each bin has a length of its own"
     passes.scanned_dims = 0 if hidden_dim else dims_to_scan(plan)
     if plan.needs.valid_pixels:
         passes.way, why = VALID_PIXELS, "all channels share the mask, so invalid pixels need not be read"

@@ -19,6 +19,7 @@ from pooling._window.borders import fold_borders
 from pooling._window.plan import BITS, backward_plan, forward_plan
 from pooling._window.reduction import FIRST_PASS, empty_integer_mean, negative_value
 from pooling._window.rescue import redo_backward, redo_forward
+from pooling._window.taps import Taps, tap_operand
 
 cnp.import_array()
 
@@ -151,7 +152,9 @@ cpdef spread(reduction, grad, x, windows, layout, validity=None, out=None, indic
     cdef Dense gradient = plan.gradient, target = plan.target
     gradient.check("grad", grad, POOLED_SHAPE)
     cells, ordered = plan.x and plan.x.lend(x), validity and validity.in_order(target.order)
-    if indices is not None:
+    if type(indices) is Taps:
+        indices = tap_operand(indices.array, plan.taps, plan.frame, POOLED_SHAPE)
+    elif indices is not None:
         indices = index_operand(indices, plan.indices, POOLED_SHAPE)
     if out is None:
         result = target.empty()
@@ -176,7 +179,7 @@ cdef send_to_winners(plan, grad, x, validity, indices, result, interruptible):
         plan.forward.engine.pool(x, None, indices, validity)
     if plan.mover and not plan.mover.scatter(grad.view(BITS), result.view(BITS), indices):
         return
-    if plan.engine.scatter(grad, result, indices, None, None, False, interruptible):
+    if plan.engine.scatter(grad, result, indices, None, validity, False, interruptible):
         raise bad_index(indices, plan.frame.cells)
 
 

@@ -8,6 +8,7 @@ from simd.vector cimport lane_t
 cdef enum:
     STRIP = 4   # vectors side by side, which share the work of reading a tap
     LONGEST_EVEN = 4
+    LONGEST_SUM = 64    # Longer lists are added in blocks of this many taps, so that float32 sums do not drift.
 
 cdef struct Bins:
     Table rows, columns
@@ -20,6 +21,7 @@ cdef struct Bins:
     const char* ahead   # a planar block that will be transposed next, to be fetched meanwhile
     bint streams        # the map is too large for the caches, so each bin fetches the cells of the next
     intp map_width
+    intp row_corners    # So many taps of a list of rows make one sample.
     lane_t empty
 
 cdef struct Taps:

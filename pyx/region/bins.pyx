@@ -10,10 +10,13 @@ from simd.vector cimport (
 )
 
 cdef enum Loop:
-    GATHER, SCATTER, CELLS, CELLS_AND_WINNERS, CORNERS, SAMPLES
+    GATHER, LONG_GATHER, SCATTER, CELLS, CELLS_AND_WINNERS, CORNERS, SAMPLES
 
 # One tag for each loop, so that each is compiled as a function of its own.
 cdef struct Gather:
+    char tag
+
+cdef struct LongGather:
     char tag
 
 cdef struct Scatter:
@@ -33,6 +36,7 @@ cdef struct Pairs:
 
 ctypedef fused Tag:
     Gather
+    LongGather
     Scatter
     Cells
     CellsAndWinners
@@ -99,6 +103,29 @@ cdef inline void gather(Pixels map, Taps taps, Vec* total, int count, Access acc
             total[n] = multiply_add(row_total[n], splat(taps.rows[row].weight), total[n])
 
 
+cdef inline void gather_blocks(Pixels map, Taps taps, Vec* total, int count, Access access) noexcept nogil:
+    """Gather block by block, and add the blocks' sums in pairs, as a binary counter carries."""
+    cdef Vec[48 * STRIP] pending
+    cdef intp top, left, carries, blocks = 0, depth = 0, longest = LONGEST_SUM
+    cdef Taps block
+    cdef int n
+    for top from 0 <= top < taps.height by LONGEST_SUM:
+        for left from 0 <= left < taps.width by LONGEST_SUM:
+            block.rows, block.height = taps.rows + top, min(taps.height - top, longest)
+            block.columns, block.width = taps.columns + left, min(taps.width - left, longest)
+            gather(map, block, total, count, access, 0)
+            carries, blocks = blocks, blocks + 1
+            if top + longest >= taps.height and left + longest >= taps.width:
+                carries = (<intp>1 << depth) - 1
+            while carries & 1:
+                carries, depth = carries >> 1, depth - 1
+                for n in range(count):
+                    total[n] = pending[depth * STRIP + n] + total[n]
+            for n in range(count):
+                pending[depth * STRIP + n] = total[n]
+            depth += 1
+
+
 cdef inline void scatter(Pixels map, Taps taps, const Vec* gradient, int count, Access access) noexcept nogil:
     cdef Vec[STRIP] row_share
     cdef Vec weight
@@ -135,7 +162,7 @@ cdef inline void largest_cell(Pixels map, Taps taps, Vec* best, int count, Acces
 
 
 cdef inline Vec candidate(
-    Pixels map, const Tap* row, const Tap* column, intp n, Loop loop, Access access
+    Pixels map, const Tap* row, const Tap* column, intp row_corners, intp n, Loop loop, Access access
 ) noexcept nogil:
     cdef Vec value = get_cell(map, map.data + row.cell * map.row + column.cell * map.column, n, access)
     cdef Vec total = splat(0)
@@ -146,7 +173,7 @@ cdef inline Vec candidate(
         return total
     if loop == CORNERS:
         return value * splat(row.weight * column.weight)
-    for a in range(2):
+    for a in range(row_corners):
         for b in range(2):
             value = get_cell(map, map.data + row[a].cell * map.row + column[b].cell * map.column, n, access)
             total = total + value * splat(row[a].weight * column[b].weight)
@@ -154,23 +181,24 @@ cdef inline Vec candidate(
 
 
 cdef inline void search(
-    Pixels map, Taps taps, intp map_width, Vec* best, Vec* winner, Loop loop, int count, Access access
+    Pixels map, Taps taps, const Bins* bins, Vec* best, Vec* winner, Loop loop, int count, Access access
 ) noexcept nogil:
-    cdef intp row, column, step = 2 if loop == SAMPLES else 1
+    cdef intp row, column, step = 2 if loop == SAMPLES else 1, row_step = bins.row_corners if loop == SAMPLES else 1
+    cdef intp map_width = bins.map_width
     cdef Vec value, position
     cdef Flags wins
     cdef int n
     for n in range(count):
-        best[n] = candidate(map, taps.rows, taps.columns, n, loop, access)
+        best[n] = candidate(map, taps.rows, taps.columns, row_step, n, loop, access)
         winner[n] = splat(<lane_t>(taps.rows.cell * map_width + taps.columns.cell if loop == CELLS_AND_WINNERS else 0))
-    for row from 0 <= row < taps.height by step:
+    for row from 0 <= row < taps.height by row_step:
         for column from 0 <= column < taps.width by step:
             position = splat(<lane_t>(
                 taps.rows[row].cell * map_width + taps.columns[column].cell if loop == CELLS_AND_WINNERS
                 else row * taps.width + column
             ))
             for n in range(count):
-                value = candidate(map, taps.rows + row, taps.columns + column, n, loop, access)
+                value = candidate(map, taps.rows + row, taps.columns + column, row_step, n, loop, access)
                 wins = ~at_most(value, best[n]) & equal(best[n], best[n])
                 best[n], winner[n] = choose(wins, value, best[n]), choose(wins, position, winner[n])
 
@@ -198,10 +226,12 @@ cdef inline void visit_bin(
             values[n], winner[n] = splat(bins.empty), splat(-1)
     elif loop == GATHER:
         gather(map, taps, values, count, access, even)
+    elif loop == LONG_GATHER:
+        gather_blocks(map, taps, values, count, access)
     elif loop == CELLS:
         largest_cell(map, taps, values, count, access, even)
     else:
-        search(map, taps, bins.map_width, values, winner, loop, count, access)
+        search(map, taps, bins, values, winner, loop, count, access)
     for n in range(count):
         put(bin, n, pooled.channel, values[n], access)
         if finds_winners(loop):
@@ -235,6 +265,9 @@ cdef inline void visit_vectors(const Bins* bins, intp channels, Loop loop, int e
                     fetch_strip(bins.map, following, done)
                 visit_bin(bins, taps, i, j, done, loop, STRIP, WIDE, even, every_lane(True))
                 done += STRIP * LANES
+            if loop == GATHER and channels - done >= 2 * LANES:
+                visit_bin(bins, taps, i, j, done, loop, 2, WIDE, even, every_lane(True))
+                done += 2 * LANES
             while done < channels:
                 at = min(done, channels - LANES)
                 visit_bin(bins, taps, i, j, at, loop, 1, WIDE, even, at_most(splat(<lane_t>(done - at)), lane_ramp()))
@@ -261,7 +294,7 @@ cdef inline void visit(const Bins* given, intp channels, Loop loop, Access acces
         visit_vectors(&bins, max(channels, <intp>LANES), loop, even)
         return
     if not finds_winners(loop):
-        done = visit_planes(&bins, 0, channels, loop, STRIP, PLANAR, even)
+        done = visit_planes(&bins, 0, channels, loop, STRIP, PLANAR, even) if loop != LONG_GATHER else 0
         done = visit_planes(&bins, done, channels, loop, 3, PLANAR, even)
     visit_planes(&bins, done, channels, loop, 1, PLANAR, even)
 
@@ -272,6 +305,17 @@ cdef inline void visit_converted(const Bins* given, intp channels, Loop loop) no
     visit_planes(&bins, done, channels, loop, 1, CONVERTED, 0)
 
 
+cdef intp longest_list(const Table* table) noexcept nogil:
+    cdef intp number, longest = 0
+    for number in range(table.lists):
+        longest = max(longest, table.starts[number + 1] - table.starts[number])
+    return longest
+
+
+cdef inline bint has_long_list(const Table* table) noexcept nogil:
+    return table.count > LONGEST_SUM and longest_list(table) > LONGEST_SUM
+
+
 cdef int even_out(const Bins* bins) noexcept nogil:
     """Repeat taps until all short lists of columns are equally long, and return that length, or 0 if any is long.
 
@@ -279,9 +323,7 @@ cdef int even_out(const Bins* bins) noexcept nogil:
     """
     cdef const Table* table = &bins.columns
     cdef Tap* evened
-    cdef intp number, tap, count, longest = 0
-    for number in range(table.lists):
-        longest = max(longest, table.starts[number + 1] - table.starts[number])
+    cdef intp number, tap, count, longest = longest_list(table)
     if longest > LONGEST_EVEN:
         return 0
     longest = 2 if longest <= 2 else LONGEST_EVEN
@@ -299,8 +341,9 @@ cdef int even_out(const Bins* bins) noexcept nogil:
 
 cdef void visit_as(Tag* _tag, const Bins* bins, intp channels, Access access) noexcept nogil:
     cdef Loop loop = (
-        GATHER if Tag is Gather else SCATTER if Tag is Scatter else CELLS if Tag is Cells
-        else CELLS_AND_WINNERS if Tag is CellsAndWinners else CORNERS if Tag is Corners else SAMPLES
+        GATHER if Tag is Gather else LONG_GATHER if Tag is LongGather else SCATTER if Tag is Scatter
+        else CELLS if Tag is Cells else CELLS_AND_WINNERS if Tag is CellsAndWinners else CORNERS if Tag is Corners
+        else SAMPLES
     )
     if Tag is not Scatter and access == CONVERTED:
         visit_converted(bins, channels, loop)
@@ -315,7 +358,9 @@ cdef void visit_as(Tag* _tag, const Bins* bins, intp channels, Access access) no
 
 
 cdef void reduce_bins(const Bins* bins, intp channels, Reducer reducer, bint locates, Access access) noexcept nogil:
-    if reducer == MEAN:
+    if reducer == MEAN and (has_long_list(&bins.rows) or has_long_list(&bins.columns)):
+        visit_as(<LongGather*>NULL, bins, channels, access)
+    elif reducer == MEAN:
         visit_as(<Gather*>NULL, bins, channels, access)
     elif reducer == LARGEST_CORNER:
         visit_as(<Corners*>NULL, bins, channels, access)

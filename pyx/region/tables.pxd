@@ -8,7 +8,7 @@ ctypedef fused real:
     double
 
 cdef enum Kind:
-    ALIGN, POOL, RFCN_POOL, TORCHVISION_PS_POOL, DEFORMABLE, BILINEAR, NEAREST, BILINEAR_V2
+    ALIGN, ROTATED, PRECISE, POOL, RFCN_POOL, TORCHVISION_PS_POOL, DEFORMABLE, BILINEAR, NEAREST, BILINEAR_V2
 
 cdef enum Reducer:
     MEAN            # the weighted sum of the taps
@@ -20,7 +20,8 @@ cdef struct Geometry:
     Kind kind
     Reducer reducer
     bint single             # float32 arithmetic
-    bint aligned, end_inclusive, rounds_down
+    bint aligned, end_inclusive, rounds_down, clockwise
+    bint far_corner         # The slopes of precise pooling are those of the far corner, not of the near one.
     intp samples            # per bin and axis; 0 adapts to the box
     double offset_scale
 
@@ -29,6 +30,7 @@ cdef struct Side:
     double low, high, scale
     intp length, bins
     bint slopes             # give the derivative of the weights along this axis
+    bint is_absent          # The map has no such axis, so its one bin is its one cell.
 
 cdef struct Tap:
     intp cell
@@ -47,7 +49,7 @@ cdef extern void list_bins_as(
 
 cdef inline intp table_capacity(const Geometry* geometry, intp lists, intp length) noexcept nogil:
     """Adaptive samples lie over half a cell apart, so the bins of a box share at most 2 * length of them."""
-    return 2 * lists * (geometry.samples + 4) + (0 if geometry.samples else 4 * length + 16)
+    return lists * min(2 * geometry.samples + 8, 8 * length + 16) + (0 if geometry.samples else 4 * length + 16)
 
 
 cdef inline double bounded(double coordinate) noexcept nogil:

@@ -1,7 +1,7 @@
 # Box geometry, written once for every direction: each bin of each axis becomes a list of (cell, weight).
 # The arithmetic keeps the frameworks' type and order of operations, since a last bit can move a bin's edge.
 
-from libc.math cimport ceil, floor, round, trunc
+from libc.math cimport ceil, fabs, floor, round, trunc
 
 from runtime.arrays cimport intp
 from simd.vector cimport lane_t
@@ -128,6 +128,38 @@ cdef inline void align_bin(
         sample_bin(type, table, geometry.reducer, side, Samples(start + <real>bin * size, size, count))
 
 
+cdef inline double hat(double distance) noexcept nogil:
+    return max(1 - fabs(distance), 0)
+
+
+cdef inline double mean_of_hat(double low, double high) noexcept nogil:
+    """Return the mean of a cell's bilinear weight between two distances from it."""
+    cdef double start, end, total = 0
+    cdef int half
+    if low == high:
+        return hat(low)
+    for half in range(2):
+        start, end = max(low, half - 1), min(high, half)
+        total += max(end - start, 0) * hat((start + end) / 2)
+    return total / (high - low)
+
+
+cdef inline void precise_bin(Table* table, const Geometry* geometry, const Side* side, intp bin) noexcept nogil:
+    """Integrate the bilinear surface. That has no steps for rounding to move, so it is always done in float64."""
+    cdef double start = bounded(side.low * side.scale), size = (bounded(side.high * side.scale) - start) / side.bins
+    cdef double weight, low = start + bin * size, high = start + (bin + 1) * size
+    # These say how far each edge of the bin moves with the corner.
+    cdef double near = <double>(bin if geometry.far_corner else side.bins - bin) / side.bins
+    cdef double far = near + (1.0 if geometry.far_corner else -1.0) / side.bins
+    cdef intp cell
+    for cell in range(cell_within(low, side.length), cell_within(high + 2, side.length) if size > 0 else 0):
+        weight = mean_of_hat(low - cell, high - cell)
+        if side.slopes:
+            weight = (far * (hat(high - cell) - weight) + near * (weight - hat(low - cell))) * side.scale / size
+        if weight != 0:
+            append(table, cell, weight)
+
+
 cdef inline void pool_bin(
     real* _type, Table* table, const Geometry* geometry, const Side* side, intp bin
 ) noexcept nogil:
@@ -198,8 +230,12 @@ cdef void list_bins_as(
     cdef Side side = box_side[0]
     cdef intp bin
     for bin in range(first, end):
-        if geometry.kind == ALIGN:
+        if side.is_absent:
+            append(&table, 0, 1)
+        elif geometry.kind == ALIGN:
             align_bin(type, &table, &geometry, &side, bin)
+        elif geometry.kind == PRECISE:
+            precise_bin(&table, &geometry, &side, bin)
         elif geometry.kind == POOL or geometry.kind == TORCHVISION_PS_POOL:
             pool_bin(type, &table, &geometry, &side, bin)
         elif geometry.kind == RFCN_POOL or geometry.kind == DEFORMABLE:

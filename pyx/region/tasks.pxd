@@ -1,14 +1,14 @@
 # What other files use of tasks.pyx.
 
-from region.bins cimport Bins
 from region.job cimport Job
+from region.lists cimport Lister
 from region.pixels cimport Access, Pixels
 from runtime.arrays cimport intp
 from simd.vector cimport lane_t
 
 cdef struct Worker:
     Job* job
-    Bins bins
+    Lister lister
     lane_t* packed_x
     lane_t* packed_gradient
     lane_t* tile

@@ -15,6 +15,7 @@ cdef inline lane_t* lane_at(Pixels pixels, intp row, intp column, intp channel) 
 
 cdef inline void send_to_weighted_winners(const Bins* bins, intp channels, Reducer reducer) noexcept nogil:
     cdef intp i, j, channel, winner, corners = 2 if reducer == LARGEST_SAMPLE else 1
+    cdef intp row_corners = bins.row_corners if reducer == LARGEST_SAMPLE else 1
     cdef const Tap* row
     cdef const Tap* column
     cdef lane_t share
@@ -26,7 +27,7 @@ cdef inline void send_to_weighted_winners(const Bins* bins, intp channels, Reduc
             for channel in range(channels if taps.height and taps.width else 0):
                 winner = <intp>lane_at(bins.winners, i, j, channel)[0]
                 row, column = taps.rows + winner // taps.width, taps.columns + winner % taps.width
-                for a in range(corners if row.weight * column.weight != 0 else 0):
+                for a in range(row_corners if row.weight * column.weight != 0 else 0):
                     for b in range(corners):
                         share = lane_at(bins.pooled, i, j, channel)[0] * row[a].weight * column[b].weight
                         lane_at(bins.map, row[a].cell, column[b].cell, channel)[0] += share

@@ -88,7 +88,9 @@ MOST_THREADS = 1024
 
 cdef object limit = ContextVar("pooling_thread_limit", default=MOST_THREADS)
 cdef object explanation = ContextVar("pooling_explanation")
-LIMIT, JOURNAL = limit, explanation
+# Where another library's threads run next, ours must not wait for more work by spinning.
+cdef object dismisses = ContextVar("pooling_dismisses_threads")
+LIMIT, JOURNAL, DISMISSES_THREADS = limit, explanation, dismisses
 
 cdef enum:
     CACHE_LINE = 64
@@ -109,6 +111,7 @@ cdef struct Call:
     char* scratch
     intp pitch
     bint interruptible, stopped
+    bint nests      # Its threads are started for this call alone.
 
 # One thread's part of a call. It lies in the cache line before that thread's scratch.
 cdef struct Share:
@@ -230,11 +233,10 @@ cdef int threads_for(double work) except -1:
     return <int>min(<double>thread_count(), work / WORK_PER_THREAD)
 
 
-cdef bint cores_seem_free(double work) noexcept:
+cdef bint cores_seem_free(double work, bint starts_threads) noexcept:
     cdef double time = now()
-    # After a millisecond the workers may be asleep, and waking them outlasts a small call. So does starting them,
-    # which a forked process does in every call.
-    cdef bint worth_waking = work >= WORK_WORTH_WAKING or (time - last_call_end < 1e-3 and not forked)
+    # After a millisecond the workers may be asleep, and waking them outlasts a small call. So does starting them.
+    cdef bint worth_waking = work >= WORK_WORTH_WAKING or (time - last_call_end < 1e-3 and not starts_threads)
     return insists or (calls_in_flight == 0 and time >= serial_until and worth_waking)
 
 
@@ -298,7 +300,7 @@ cdef void run_team(Call* call, bint nests) noexcept nogil:
     """Run every share on a thread of its own.
 
     After a fork, GCC's OpenMP would wait for a pool of threads that no longer exist. A nested team never uses that
-    pool, so there the team is started from inside a team of one.
+    pool, so there the team is started from inside a team of one. Its threads also end with the call.
     """
     cdef intp number, threads = 1 if nests else call.threads
     for number in prange(threads, num_threads=threads, schedule="static"):
@@ -315,7 +317,7 @@ cdef double run_shares(Call* call) noexcept nogil:
         return 0
     cdef double began = now(), serial_seconds = 1e30
     cdef intp number
-    run_team(call, forked)
+    run_team(call, call.nests)
     for number in range(call.threads):
         serial_seconds = min(serial_seconds, share_at(call, number).serial_seconds)
     return now() - began - serial_seconds
@@ -330,12 +332,13 @@ cdef int run(
     """
     global calls_in_flight, last_call_end, threaded_calls
     cdef int number, wanted = <int>max(1, min(<intp>threads_for(work), count))
-    cdef Call call = Call(tasks, job, count, 1, NULL, 0, interruptible, False)
+    cdef Call call = Call(tasks, job, count, 1, NULL, 0, interruptible, False, forked)
     cdef bint overflowed = False, is_large = work >= 2 * WORK_PER_THREAD
     cdef double seconds_lost = 0
     if is_large:
+        call.nests |= <bint>get_value_no_default(dismisses, False)
         with lock:
-            call.threads = wanted if wanted > 1 and cores_seem_free(work) else 1
+            call.threads = wanted if wanted > 1 and cores_seem_free(work, call.nests) else 1
             calls_in_flight += 1
     call.pitch = (scratch_bytes + 2 * CACHE_LINE - 1) // CACHE_LINE * CACHE_LINE
     cdef char* memory = <char*>PyMem_RawMalloc(call.threads * call.pitch + CACHE_LINE)

@@ -14,6 +14,7 @@ from plan.boxes cimport Box, all_targets, count_tiles, footprint, tile_at, volum
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
 from runtime.tasks cimport interrupted
+from scatter.taps cimport Decoder, has_taps, indices_from, start_decoder
 from scatter.values cimport ABREAST, BAND_BYTES, CHUNK, Band, Scatter, clear_up_to, scatter_pixels, scatter_small_planes
 from simd.convert cimport is_lane_type, narrow, read_lanes, work_lanes, write_lanes
 from simd.vector cimport LANES, LANE_IS_FLOAT, lane_t
@@ -29,7 +30,9 @@ cdef inline Span cells_of_rows(const Scatter* scatter, intp first, intp count) n
     return Span(rows.first * scatter.row_cells, rows.count * scatter.row_cells, 1, 0)
 
 
-cdef void scatter_given(Scatter* scatter, Band band, const Box* windows, lane_t* converted) noexcept nogil:
+cdef void scatter_given(
+    Scatter* scatter, Band band, const Box* windows, lane_t* converted, const Decoder* decoder
+) noexcept nogil:
     cdef const intp* stride = &scatter.window_stride[0]
     cdef intp first = windows.start[scatter.dim], end = first + windows.size[scatter.dim]
     cdef intp row_size = stride[scatter.dim]
@@ -54,7 +57,7 @@ cdef void scatter_given(Scatter* scatter, Band band, const Box* windows, lane_t*
                     read_lanes(&scatter.values, start, count, converted)
                 scatter_pixels(
                     scatter, &band, <const lane_t*>scatter.values.data + start if native else converted,
-                    <const int64_t*>scatter.indices.data + start, count, band.channels, expected,
+                    indices_from(decoder, start, count), count, band.channels, expected,
                 )
             row += rows
         clear_up_to(&band, band.count)
@@ -120,20 +123,27 @@ cdef inline intp buffer_bytes(const Scatter* scatter) noexcept nogil:
     return sizeof(int64_t) * (LANES + max(found, max(<intp>CHUNK, scatter.axes[CHANNEL].sources)))
 
 
+cdef inline intp decoded_bytes(const Scatter* scatter) noexcept nogil:
+    return buffer_bytes(scatter) * (sizeof(int64_t) // sizeof(lane_t) if scatter.abreast else 1) * has_taps(scatter)
+
+
 cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexcept nogil:
     cdef Scatter* scatter = <Scatter*>given
     cdef intp channels = scatter.axes[CHANNEL].sources, row = scatter.cell_stride[scatter.dim]
-    cdef intp number, first_row, rows, start, size
-    cdef char* buffer = scratch + scatter.search_bytes
+    cdef intp number, first_row, rows, start, size, count
+    cdef const int64_t* indices
+    cdef char* buffer = scratch + scatter.search_bytes + decoded_bytes(scatter)
+    cdef Decoder decoder
     cdef bint native = is_lane_type(scatter.target.type)
     cdef Worker worker
     cdef Band band
     cdef Box windows
     cdef intp target_bytes = scatter.target.size * sizeof(lane_t)
     band.pace, band.status = 0, &scatter.status
+    start_decoder(&decoder, scatter, <int64_t*>(scratch + scatter.search_bytes))
     if scatter.indices.data == NULL:
         start_worker(&worker, scatter.search, scratch)
-    elif target_bytes + scatter.values.size * (sizeof(lane_t) + sizeof(int64_t)) > SHARED_CACHE_BYTES:
+    elif target_bytes + scatter.values.size * (<intp>sizeof(lane_t) + scatter.indices.itemsize) > SHARED_CACHE_BYTES:
         band.pace = max(1, target_bytes // scatter.values.size)
     for number in range(first, last):
         if interrupted():
@@ -149,9 +159,11 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
         band.cells = <lane_t*>scatter.target.data + start if native else <lane_t*>(buffer + buffer_bytes(scatter))
         band.first, band.count, band.channels = first_row * row // channels, rows * row // channels, channels
         if scatter.abreast:
-            scatter_small_planes(scatter, band, &windows, <lane_t*>buffer)
+            count = scatter.window_stride[OUTER]
+            indices = indices_from(&decoder, windows.start[OUTER] * count, windows.size[OUTER] * count)
+            scatter_small_planes(scatter, band, &windows, <lane_t*>buffer, indices)
         elif scatter.indices.data != NULL:
-            scatter_given(scatter, band, &windows, <lane_t*>buffer)
+            scatter_given(scatter, band, &windows, <lane_t*>buffer, &decoder)
         elif LANE_IS_FLOAT:
             scatter_found(scatter, &worker, band, &windows, <int64_t*>buffer)
         if not native:
@@ -201,4 +213,4 @@ cdef intp cut_into_bands(Scatter* scatter, int threads) noexcept nogil:
 
 cdef intp scatter_scratch(const Scatter* scatter) noexcept nogil:
     cdef intp band = 0 if is_lane_type(scatter.target.type) else (band_size(scatter) + LANES) * sizeof(lane_t)
-    return scatter.search_bytes + buffer_bytes(scatter) + band
+    return scatter.search_bytes + decoded_bytes(scatter) + buffer_bytes(scatter) + band

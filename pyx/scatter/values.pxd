@@ -19,7 +19,7 @@ cdef struct Scatter:
     const intp* cell_stride
     const intp* window_stride
     Job* search         # This finds the winners if no indices are given.
-    Array values, indices, target
+    Array values, indices, target   # Indices of an unsigned type are taps.
     bint anywhere       # an index may lie outside its window
     bint overwrites     # the last value wins, where otherwise they add up
     bint abreast        # tasks hold several small planes of one channel
@@ -41,7 +41,9 @@ cdef struct Band:
 cdef extern void scatter_pixels(
     Scatter* scatter, Band* band, const lane_t* values, const int64_t* indices, intp count, intp channels, Span expected
 ) noexcept nogil
-cdef extern void scatter_small_planes(Scatter* scatter, Band band, const Box* windows, lane_t* converted) noexcept nogil
+cdef extern void scatter_small_planes(
+    Scatter* scatter, Band band, const Box* windows, lane_t* converted, const int64_t* indices
+) noexcept nogil
 
 
 cdef inline void clear_up_to(Band* band, intp count) noexcept nogil:

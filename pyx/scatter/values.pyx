@@ -97,11 +97,12 @@ cdef inline void scatter_abreast(
                     scatter.status = BAD_INDEX
 
 
-cdef void scatter_small_planes(Scatter* scatter, Band band, const Box* windows, lane_t* converted) noexcept nogil:
+cdef void scatter_small_planes(
+    Scatter* scatter, Band band, const Box* windows, lane_t* converted, const int64_t* indices
+) noexcept nogil:
     cdef intp count = scatter.window_stride[OUTER], start = windows.start[OUTER] * count
     cdef intp planes, left = windows.size[OUTER]
     cdef const lane_t* values = <const lane_t*>scatter.values.data + start
-    cdef const int64_t* indices = <const int64_t*>scatter.indices.data + start
     if not is_lane_type(scatter.values.type):
         read_lanes(&scatter.values, start, left * count, converted)
         values = converted

@@ -1,11 +1,15 @@
 # The arrays that a job fills, and what stands in them for windows without valid cells.
 
+from libc.string cimport memcpy
+
 from plan.axis cimport DIMS
+from plan.boxes cimport Box, offset_in
 from runtime.arrays cimport EMPTY_WINDOW, Array, Outcome, intp
 from simd.vector cimport (
     LANES, LANE_IS_FLOAT, Flags, Vec, any_lane, at_most, choose, equal, every_lane, lane_t, less, load, splat, store,
     zero_unless,
 )
+from tile.views cimport View, scratch_view
 
 # What stands in the result for a window without valid cells.
 cdef struct Holes:
@@ -24,6 +28,16 @@ cdef struct Results:
     Array rows      # If its data is not NULL, kernels may write the values as this array...
     intp[DIMS] row_stride   # ... with these strides.
     Holes holes
+
+
+cdef inline void hold_only(Results* results, const Box* box) noexcept nogil:
+    """Say that the dense arrays of values and indices hold just a box of the results."""
+    cdef View dense = scratch_view(NULL, box, 0, 1, 0)
+    memcpy(results.stride, dense.stride, sizeof(dense.stride))
+    memcpy(results.row_stride, dense.stride, sizeof(dense.stride))
+    results.values.data -= offset_in(dense.stride, box.start) * results.values.itemsize
+    results.indices.data -= offset_in(dense.stride, box.start) * results.indices.itemsize
+    results.rows = results.values
 
 
 cdef inline bint holds_any(const lane_t* values, intp count, lane_t low, lane_t high) noexcept nogil:

@@ -1,29 +1,15 @@
-"""Pooling operators for ONNX's reference evaluator.
-
-Examples
---------
->>> from onnx import helper
->>> from onnx.reference import ReferenceEvaluator
->>> node = helper.make_node("MaxPool", ["x"], ["y"], kernel_shape=[2])
->>> ReferenceEvaluator(node, new_ops=pooling.onnx.OPS).run(None, {"x": np.float32([[[1, 3, 2]]])})
-[array([[[3., 3.]]], dtype=float32)]
-"""
+"""ONNX's pooling operators on our kernels, in the form of its reference evaluator."""
 
 from math import prod
 from typing import Any
 
 import numpy as np
+from onnx.reference.op_run import OpRun
 
 import pooling
 from pooling._core.arrays import Array, as_shape
 from pooling._core.checks import choice
-from pooling._core.extras import require
 
-require("onnx", "onnx")
-
-from onnx.reference.op_run import OpRun  # noqa: E402
-
-__all__ = ["OPS"]
 _NAMED_PADDINGS = {"NOTSET": None, "VALID": "valid", "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 
 
