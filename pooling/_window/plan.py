@@ -100,6 +100,13 @@ def _forward_lane(reduction: Reduction, frame: Frame, source: DType, target: DTy
     return "float64" if precise or FLOAT64 in (float_type(source), target) else "float32"
 
 
+def _rule(reduction: Reduction, axes: list[Axis]) -> str:
+    rule = reduction.kind.rule
+    if rule == "moments" and any(axis.kernel >= 4 + 3 * axis.stride for axis in axes):
+        return "sum"  # Long windows that overlap gain more by sharing sums than they lose by staging squares.
+    return "arg" + rule if reduction.locates and reduction.kind.compares else rule
+
+
 class ForwardPlan:
     """How to pool arrays of one shape, memory order and type.
 
@@ -127,7 +134,7 @@ class ForwardPlan:
             self.lane,
             source,
             target,
-            "arg" + kind.rule if reduction.locates and kind.compares else kind.rule,
+            _rule(reduction, frame.axes),
             "wide_mean" if self.lane == "int64" and reduction.averages else kind.formula,
             False,
             masked,

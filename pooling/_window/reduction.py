@@ -163,19 +163,25 @@ def comparing_lane(reduction: Reduction, source: DType, precise: bool, marked: b
     """Return the narrowest lane type in which a maximum is exact. `marked` cells have a mask, a border or the like."""
     if source.kind not in "biu":
         if source.itemsize == 2 and not (reduction.locates or marked):
-            return "uint16"  # Half floats go as ordered keys.
+            return "uint16"  # Half floats go as ordered keys, as do narrow signed integers.
         return "float64" if precise or source == FLOAT64 else "float32"
     if source.itemsize == 8:
         return "int64"
-    if source.kind != "i" and source.itemsize <= 2 and not reduction.locates:
+    if source.itemsize <= 2 and not (reduction.locates or (source.kind == "i" and marked)):
         return "uint8" if source.itemsize == 1 else "uint16"
     return "float64" if precise or source.itemsize == 4 else "float32"
+
+
+def _divides_exactly(largest_sum: int, divisor: int) -> bool:
+    """Tell whether 16-bit lanes get every quotient right by multiplying with a rounded reciprocal."""
+    unit = 2 ** (15 + divisor.bit_length())
+    return divisor > 0 and largest_sum < 2**16 and largest_sum * (-unit % divisor) < unit
 
 
 def integer_sum_lane(source: DType, terms: int, divisor: int) -> str:
     """Return the narrowest lane type in which a sum of integers, or its rounded quotient by `divisor`, is exact."""
     largest_sum = terms << 8 * source.itemsize
-    if source.kind != "i" and largest_sum <= 2**15 and divisor.bit_count() == 1:
+    if source.kind != "i" and (largest_sum <= 2**15 if divisor.bit_count() == 1 else _divides_exactly(largest_sum, divisor)):
         return "uint16"
     # One spare bit keeps a rounded quotient on the right side of a tie.
     return "float32" if largest_sum <= 2**23 else "float64" if largest_sum <= 2**52 else "int64"

@@ -58,14 +58,15 @@ class _Segments:
         self.edges = edges = given.astype(INT64)
         self.lengths = edges[1:] - edges[:-1]
         self.shortest = int(self.lengths.min(initial=1))
-        if self.shortest < 0 or edges[0] < 0 or edges.view(np.uint64).max() > length:
+        most = int(self.lengths.max(initial=1))
+        if self.shortest < 0 or most > max(length, 1) or not 0 <= edges[0] <= edges[-1] <= length:
             at = np.argmax((edges < 0) | (edges > length) | np.append(False, self.lengths < 0))
             raise ValueError(
                 f"offsets[{at}] is {given[at]}; offsets must never decrease, and must lie from 0 to {length}"
             )
         self.shape = (*shape[: self.axis], len(self.lengths), *shape[self.axis + 1 :])
         # The bound is rounded up, so that batches of other offsets can use the same plan.
-        longest = 1 << (int(self.lengths.max(initial=1)) - 1).bit_length()
+        longest = 1 << (most - 1).bit_length()
         self.windows: Windows = fixed([Axis(length or 1, len(self.lengths), 0, longest=longest)])
         self.layout = axes_or_layout(self.axis, None)
 
@@ -120,8 +121,11 @@ def segment_pool(
         # The kernels need one cell, which no segment holds.
         shape = (*cells.shape[: segments.axis], 1, *cells.shape[segments.axis + 1 :])
         cells, mask, weights = np.zeros_like(cells, shape=shape), None, None if weights is None else np.ones(1)
-    run = partial(segments.call, pool)
-    result = general.forward(run, how, cells, segments.windows, segments.layout, out, mask, nodata, 1, empty, weights)
+    arguments = how, cells, segments.windows, segments.layout
+    if masked is mask is nodata is weights is empty is None and cells.dtype.kind != "c":
+        result = pool(*arguments, Validity(edges=segments.edges), out)
+    else:
+        result = general.forward(partial(segments.call, pool), *arguments, out, mask, nodata, 1, empty, weights)
     if segments.shortest == 0 and (empty is not None or (how.averages and nodata is None)):
         np.asarray(result)[(slice(None),) * segments.axis + (segments.lengths == 0,)] = (
             np.nan if empty is None else empty

@@ -69,7 +69,7 @@ def fractional_max_pool2d(
 
     Examples
     --------
-    >>> pooling.torch.fractional_max_pool2d(torch.ones(1, 9, 9), 2, output_ratio=0.7).shape
+    >>> pooling.torch.fractional_max_pool2d(torch.ones(1, 9, 9), 2, output_ratio=(0.7, 0.7)).shape
     torch.Size([1, 6, 6])
     """
     return _fractional(2, input, kernel_size, output_size, output_ratio, return_indices, _random_samples)
@@ -88,7 +88,7 @@ def fractional_max_pool3d(
 
     Examples
     --------
-    >>> pooling.torch.fractional_max_pool3d(torch.ones(1, 9, 9, 9), 2, output_ratio=0.7).shape
+    >>> pooling.torch.fractional_max_pool3d(torch.ones(1, 9, 9, 9), 2, 6).shape
     torch.Size([1, 6, 6, 6])
     """
     return _fractional(3, input, kernel_size, output_size, output_ratio, return_indices, _random_samples)

@@ -86,14 +86,15 @@ def _differentiable(operator: Operator, others: Others) -> Tensor | None:
 
 
 def _run_backward(
-    operator: Operator, grad: Tensor, other: Any, x: Tensor, others: Others, options: Options
+    operator: Operator, grad: Tensor, other: Any, x: Any, wanted: torch.memory_format, others: Others, options: Options
 ) -> tuple[Tensor, Tensor | None]:
+    """Return both gradients. `x` may be a shape, if `grad` has the wanted format."""
     options = options | _arrays(operator, others)
     if operator.gradient is Gradient.SELECTS:
         options["taps" if options.pop("return_taps", False) else "indices"] = tensor_to_array(other)
-    tensors = (grad, other, x) if operator.cell_results else (grad, x)
-    result = run_as_torch(operator.backward, *map(tensor_to_array, tensors), **options)
-    grad_x = to_tensor(result[0] if type(result) is tuple else result, memory_format(x))
+    grads = [tensor_to_array(each) for each in ((grad, other) if operator.cell_results else (grad,))]
+    result = run_as_torch(operator.backward, *grads, x if type(x) is tuple else tensor_to_array(x), **options)
+    grad_x = to_tensor(result[0] if type(result) is tuple else result, wanted)
     given = _differentiable(operator, others)
     return grad_x, None if given is None else to_tensor(result[1]).to(given.dtype)
 
@@ -112,7 +113,7 @@ def backward_op(
 ) -> tuple[Tensor, Tensor]:
     """Return the gradients of `x` and of the other differentiable input. `other` is winners or a second gradient."""
     options = unpack_quickly(text, tuple(integers), tuple(reals))
-    grad_x, grad_given = _run_backward(OPERATORS[name], grad, other, x, (first, second), options)
+    grad_x, grad_given = _run_backward(OPERATORS[name], grad, other, x, memory_format(x), (first, second), options)
     return grad_x, x.new_empty(0) if grad_given is None else grad_given
 
 
@@ -144,12 +145,16 @@ def _differentiate(ctx: Any, grad: Tensor | None, grad_other: Tensor | None) -> 
     gradients: list[Tensor | None] = [None] * 9
     if grad is not None:
         operator, (x, first, second, indices) = ctx.operator, ctx.saved_tensors
-        if x is None:
-            x = torch.empty(ctx.x_shape, dtype=grad.dtype, device=grad.device, memory_format=ctx.x_format)
         other = grad_other if operator.cell_results else indices
-        is_batched = is_transformed() or torch._C._functorch.is_legacy_batchedtensor(grad)
-        if ctx.options is not None and is_unwatched(grad, other) and not (torch.is_grad_enabled() or is_batched):
-            gradients[1], grad_given = _run_backward(operator, grad, other, x, (first, second), ctx.options)
+        is_direct = ctx.options is not None and is_unwatched(grad, other) and not torch.is_grad_enabled()
+        is_direct = is_direct and not (is_transformed() or torch._C._functorch.is_legacy_batchedtensor(grad))
+        if x is None and is_direct and memory_format(grad) is ctx.x_format:
+            x = tuple(ctx.x_shape)
+        elif x is None:
+            x = torch.empty(ctx.x_shape, dtype=grad.dtype, device=grad.device, memory_format=ctx.x_format)
+        if is_direct:
+            arguments = grad, other, x, ctx.x_format, (first, second), ctx.options
+            gradients[1], grad_given = _run_backward(operator, *arguments)
         else:
             packed = ctx.packed if ctx.options is None else pack(ctx.options)
             other = x.new_empty(0) if other is None else other

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pooling._core.explain import explain
-from pooling.torch._break_even import LEAST, pays
+from pooling.torch._break_even import LEAST, LEAST_SHARE, pays
 from pooling.torch._models import require_module
 from pooling.torch._serving import WATCHER, Function, Serving, run_with
 from pooling.torch._tensors import FLOATS
@@ -55,10 +55,10 @@ def _first_tensor(value: Any) -> Any:
     return value
 
 
-def _why_not(name: str, x: Any) -> str:
+def _why_not(name: str, x: Any, arguments: Any, options: Any) -> str:
     if not (isinstance(x, Tensor) and x.is_cpu and x.dtype in FLOATS):
         return "our kernels take only float tensors on the CPU"
-    if name in LEAST and not pays(name, x):
+    if name in LEAST and (x.numel() < LEAST[name][0] * LEAST_SHARE or not pays(name, x, arguments, options)):
         return "PyTorch is faster at this size"
     return "our kernels do not take this tensor, these arguments or this mode"
 
@@ -80,7 +80,9 @@ class _Watcher:
         call = explain(function, *arguments, **options)
         seconds = time.perf_counter() - began
         shapes = [tuple(getattr(each, "shape", ())) for each in (x, _first_tensor(call.result))]
-        who, why = ("pooling", "our kernel is faster") if call.steps else ("PyTorch", excuse or _why_not(name, x))
+        who, why = "pooling", "our kernel is faster"
+        if not call.steps:
+            who, why = "PyTorch", excuse or _why_not(name, x, arguments, options)
         self.rows.append(Row(self.modules[-1] or "(model)", name, shapes[0], shapes[1], who, why, seconds))
         return call.result
 

@@ -23,7 +23,7 @@ from torch.compiler import is_compiling
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from pooling.torch._break_even import LEAST, pays
+from pooling.torch._break_even import LEAST, LEAST_SHARE, pays
 
 type Function = Callable[..., Any]
 
@@ -75,7 +75,7 @@ class Serving(TorchFunctionMode):
             excuse = "a checkpoint will repeat this call outside the module"
         x = arguments[0] if arguments else options.get("input")
         self.calls += 1
-        self.paying_calls += name not in LEAST or type(x) is not Tensor or pays(name, x)
+        self.paying_calls += name not in LEAST or type(x) is not Tensor or pays(name, x, arguments, options)
         function, watcher = theirs if excuse else ours, WATCHER.get()
         return watcher(name, function, arguments, options, excuse) if watcher else function(*arguments, **options)
 
@@ -119,7 +119,7 @@ def drop_in[Call: Function](function: Call) -> Call:
             if _len_torch_function_stack() and is_inside_mode():
                 return outside_mode(name, call, *arguments, **options)
             x = arguments[0] if arguments else options.get("input")
-            if type(x) is Tensor and (x.numel() < LEAST[name][0] or not pays(name, x)):
+            if type(x) is Tensor and (x.numel() < LEAST[name][0] * LEAST_SHARE or not pays(name, x, arguments, options)):
                 return theirs(*arguments, **options)
         return function(*arguments, **options)
 

@@ -12,10 +12,13 @@ from fold.rules cimport DIVIDE, MAX, MIN, Max, Min, Plain, Scaling, Sum, combine
 from fold.runs cimport DENSE, PREFETCH_BYTES, Fold
 from fold.sources cimport SUMS, source_t
 from plan.axis cimport CHANNEL, OUTER, OWNED, WIDTH
-from plan.schedule cimport FEW_VECTORS, MOST_TAPS
+from plan.schedule cimport FEW_VECTORS, MOST_TAPS, STRIP
 from runtime.arrays cimport intp
-from simd.convert cimport fill, store_some
-from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, Vec, first_lane, lane_t, likely, load, load_once, splat, store
+from simd.convert cimport fill, prefetch_vectors, store_some
+from simd.vector cimport (
+    LANES, LANE_BITS, LANE_IS_FLOAT, Vec, choose, first_lane, lane_ramp, lane_t, less, likely, load, load_once, splat,
+    store,
+)
 from tile.views cimport Loop
 
 # One row of cells and its bins. `source` and `target` are those of the first cell and the first bin, or the reverse.
@@ -53,6 +56,19 @@ cdef inline Vec load_near_end(const Row* row, const lane_t* cell) noexcept nogil
     return load(copy)
 
 
+cdef inline Vec reduce_short_bin(Plain* rule, const lane_t* cell, intp count) noexcept nogil:
+    """Take whole strips and mask what lies beyond the bin, since a branch on its length would often be mispredicted."""
+    cdef Vec outside = splat(neutral(id_of(rule))), total = outside, left = splat(<lane_t>count)
+    cdef Vec[STRIP] values
+    cdef int i
+    while count > 0:
+        for i in range(STRIP):
+            values[i] = choose(less(lane_ramp() + splat(i * LANES), left), load(cell + i * LANES), outside)
+        total = combine_two(rule, total, combine(rule, values[0], values[1]), combine(rule, values[2], values[3]))
+        cell, count, left = cell + STRIP * LANES, count - STRIP * LANES, left - splat(STRIP * LANES)
+    return total
+
+
 cdef void fold_single_channel(Plain* rule, Row row) noexcept nogil:
     """Run the lanes along each bin, and combine those of a vector of bins in one tree."""
     cdef Vec[LANES] totals
@@ -68,7 +84,9 @@ cdef void fold_single_channel(Plain* rule, Row row) noexcept nogil:
             if i < count:
                 start = cell_at(&row, first + i)
                 fold.window, divisors[i] = cell_at(&row, first + i + 1) - start, divisor_of(&row, first + i)
-                if fold.window:
+                if fold.window < MOST_TAPS and row.source + start + MOST_TAPS <= row.array_end:
+                    totals[i] = reduce_short_bin(rule, row.source + start, fold.window)
+                elif fold.window:
                     totals[i] = reduce_values(rule, <const source_t*>(row.source + start), &fold, False)
         if LANE_BITS < 32:
             for i in range(count):
@@ -80,44 +98,64 @@ cdef void fold_single_channel(Plain* rule, Row row) noexcept nogil:
             store_some(row.target + first, results, count)
 
 
-cdef inline Vec fold_column(Plain* rule, const Row* row, const lane_t* cell, intp count) noexcept nogil:
-    cdef Vec total = splat(neutral(id_of(rule)))
+cdef inline void fold_block(
+    Plain* rule, const Row* row, const lane_t* cell, intp count, const intp* at, Vec* totals, int vectors
+) noexcept nogil:
     cdef intp step = row.source_step
-    while count and cell + (count - 1) * step + LANES > row.array_end:
+    cdef Vec earlier, later
+    cdef int i
+    for i in range(vectors):
+        totals[i] = splat(neutral(id_of(rule)))
+    while vectors == 1 and count and cell + (count - 1) * step + LANES > row.array_end:
         count -= 1
-        total = combine(rule, total, load_near_end(row, cell + count * step))
-    while count >= 2:
-        total = combine_two(rule, total, load_once(cell), load_once(cell + step))
-        cell, count = cell + 2 * step, count - 2
-    return combine(rule, total, load_once(cell)) if count else total
+        totals[0] = combine(rule, totals[0], load_near_end(row, cell + count * step))
+    # Few vectors need more cells at a time, to hide the latency of combining.
+    while vectors <= 2 and count >= 4:
+        for i in range(vectors):
+            earlier = combine(rule, load_once(cell + at[i]), load_once(cell + at[i] + step))
+            later = combine(rule, load_once(cell + at[i] + 2 * step), load_once(cell + at[i] + 3 * step))
+            totals[i] = combine_two(rule, totals[i], earlier, later)
+        cell, count = cell + 4 * step, count - 4
+    for _ in range(count):
+        prefetch_vectors(<const char*>cell + PREFETCH_BYTES, vectors)
+        for i in range(vectors):
+            totals[i] = combine(rule, totals[i], load_once(cell + at[i]))
+        cell += step
 
 
-cdef void fold_few_channels(Plain* rule, Row row) noexcept nogil:
-    """Take each bin in blocks of cells, which stay in the cache for the next vector and keep sums from drifting."""
+cdef inline void fold_few_channels(Plain* rule, Row row, int vectors) noexcept nogil:
+    """Keep a whole pixel in registers; its last vectors may overlap. Blocks of cells keep sums from drifting."""
     cdef Vec[FEW_VECTORS] totals
-    cdef intp bin, at, start, end, count
-    cdef Vec total
+    cdef Vec[FEW_VECTORS] block
+    cdef intp[FEW_VECTORS] at
+    cdef intp bin, start, end, most = MOST_TAPS, lanes = min(row.channels, <intp>LANES) if vectors == 1 else LANES
+    cdef int i
+    for i in range(vectors):
+        at[i] = i * LANES if 2 * i < vectors else min(i * LANES, row.channels - LANES)
     for bin in range(row.bins):
         start, end = cell_at(&row, bin), cell_at(&row, bin + 1)
-        while True:
-            count = min(end - start, <intp>MOST_TAPS)
-            for at from 0 <= at < row.channels by LANES:
-                total = fold_column(rule, &row, row.source + start * row.source_step + at, count)
-                if start > cell_at(&row, bin):
-                    total = combine(rule, totals[at // LANES], total)
-                totals[at // LANES] = total
-                store_some(row.target + at, divided(&row, bin, total), min(row.channels - at, <intp>LANES))
-            start += count
-            if start == end:
-                break
+        fold_block(rule, &row, row.source + start * row.source_step, min(end - start, most), at, totals, vectors)
+        while end - start > most:
+            start += most
+            fold_block(rule, &row, row.source + start * row.source_step, min(end - start, most), at, block, vectors)
+            for i in range(vectors):
+                totals[i] = combine(rule, totals[i], block[i])
+        for i in range(vectors):
+            store_some(row.target + at[i], divided(&row, bin, totals[i]), lanes)
         row.target += row.target_step
 
 
-cdef inline void fold_narrow(Plain* rule, const Row* row) noexcept nogil:
+cdef void fold_narrow(Plain* rule, const Row* row) noexcept nogil:
     if row.source_step == 1 == row.target_step:
         fold_single_channel(rule, row[0])
+    elif row.channels <= LANES:
+        fold_few_channels(rule, row[0], 1)
+    elif row.channels <= 2 * LANES:
+        fold_few_channels(rule, row[0], 2)
+    elif row.channels <= 4 * LANES:
+        fold_few_channels(rule, row[0], 4)
     else:
-        fold_few_channels(rule, row[0])
+        fold_few_channels(rule, row[0], FEW_VECTORS)
 
 
 cdef void fold_wide(Folder* folder, const Pass* step, const Row* row, const char* source) noexcept nogil:
@@ -135,14 +173,27 @@ cdef void fold_wide(Folder* folder, const Pass* step, const Row* row, const char
         fold.taps.count = cell_at(row, bin + 1) - start
         fold.source_ahead = max(<intp>PREFETCH_BYTES, fold.taps.count * pixel)
         if row.divides:
-            fold.scaling = Scaling(DIVIDE, 0, splat(divisor_of(row, bin)))
+            fold.scaling = Scaling(DIVIDE, 0, 0, splat(divisor_of(row, bin)))
         run_fold(step.rule, step.source.type, &fold)
 
 
 cdef inline void repeat(const Row* row, intp start, intp end, intp at, Vec value) noexcept nogil:
-    cdef intp cell
-    for cell in range(start, end):
-        store_some(row.target + cell * row.target_step + at, value, min(row.channels - at, <intp>LANES))
+    """Give some cells a value from channel `at` on. A store may run past a bin, since later ones repair that."""
+    cdef intp cell, cells = row.end_cell - row.first_cell, lanes = min(row.channels - at, <intp>LANES)
+    cdef int i
+    if row.target_step == 1 and end + STRIP * LANES <= cells:
+        value = splat(first_lane(value))
+        for cell from start <= cell < end by STRIP * LANES:
+            for i in range(STRIP):
+                store(row.target + cell + i * LANES, value)
+    elif row.target_step == 1:
+        fill(row.target + start, end - start, first_lane(value))
+    elif lanes == LANES or (row.target_step == row.channels < LANES and end + LANES <= cells):
+        for cell in range(start, end):
+            store(row.target + cell * row.target_step + at, value)
+    else:
+        for cell in range(start, end):
+            store_some(row.target + cell * row.target_step + at, value, lanes)
 
 
 cdef void spread_bins(Row row) noexcept nogil:
@@ -156,10 +207,7 @@ cdef void spread_bins(Row row) noexcept nogil:
         source = row.source + bin * row.source_step
         for at from 0 <= at < row.channels * (start < end) by LANES:
             value = divided(&row, bin, load_near_end(&row, source + at)) if 0 <= bin < row.bins else splat(0)
-            if row.target_step == 1:
-                fill(row.target + start, end - start, first_lane(value))
-            else:
-                repeat(&row, start, start + 1 if is_wide else end, at, value)
+            repeat(&row, start, start + 1 if is_wide else end, at, value)
         for cell in range(start + 1, end if is_wide else 0):
             memcpy(row.target + cell * row.target_step, row.target + start * row.target_step, pixel_bytes)
         start, end = end, cell_at(&row, bin + 2) if bin + 1 < row.bins else cells

@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY, fabs
 
 from fold.careful cimport Careful, Holders, careful_for, careful_gradient, least_safe_sum
-from fold.integers cimport HalfKeys, divide_exactly, half_keys, uses_half_keys, write_half_keys
+from fold.integers cimport Keys, divide_exactly, keys_of, uses_keys, write_keys
 from fold.job cimport Job, Worker, scales_in_pass
 from fold.moments cimport divide_moments
 from fold.norms cimport mark_unsafe_sums, take_roots
@@ -55,9 +55,9 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
     cdef bint gives_taps = job.plan.needs.counts_taps, locates = gives_positions(reduction.rule) and not gives_taps
     # A narrow type saturates, so the tap of an empty window becomes its largest value.
     cdef lane_t empty = nowhere() if gives_taps else <lane_t>-1 if locates else neutral(reduction.rule)
-    cdef HalfKeys keys = half_keys(&target.values, reduction.rule)
-    if uses_half_keys(job.source.array.type):
-        walk(write_half_keys, &keys, target.stride, box, values)
+    cdef Keys keys = keys_of(&target.values, reduction.rule)
+    if uses_keys(job.source.array.type):
+        walk(write_keys, &keys, target.stride, box, values)
         return
     write_tile(&target.totals, target.stride, box, last if reduction.counts else values)
     if reduction.formula == COUNT:

@@ -1,10 +1,11 @@
-# Values that integer lanes cannot take as they are: half floats, uint64, and the sums of 64-bit means.
+# Values that integer lanes cannot take as they are: half floats, other signs, and the sums of 64-bit means.
 
-from libc.stdint cimport int16_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int64_t, uint32_t, uint64_t
 
 from fold.rules cimport MIN, RuleId
-from runtime.arrays cimport FLOAT16, INT16, INT32, INT64, INT8, UINT16, Array, Type, intp, is_half
+from runtime.arrays cimport FLOAT16, INT16, INT32, INT64, INT8, Array, Type, intp, is_half
 from runtime.sizes cimport int128
+from simd.convert cimport lane_type
 from simd.vector cimport LANE_BITS, lane_t
 from tile.results cimport Results
 from tile.strided cimport read_stretch, write_stretch
@@ -17,47 +18,51 @@ cdef inline void split_halves(lane_t* low, lane_t* high, intp count, bint is_sig
         low[i] = <lane_t><uint32_t>low[i]
 
 
-# An array of half floats whose maximum or minimum is taken in uint16 lanes.
-cdef struct HalfKeys:
+# An array of half floats or narrow signed integers, whose maximum or minimum is taken in unsigned lanes.
+cdef struct Keys:
     Array bits
-    uint16_t shift
+    lane_t flips    # These bits are flipped in a negative value.
+    lane_t shift
 
 
-cdef inline bint uses_half_keys(Type source) noexcept nogil:
-    return LANE_BITS == 16 and is_half(source)
+cdef inline bint uses_keys(Type source) noexcept nogil:
+    return (LANE_BITS == 16 and (is_half(source) or source == INT16)) or (LANE_BITS == 8 and source == INT8)
 
 
-cdef inline HalfKeys half_keys(const Array* array, RuleId rule) noexcept nogil:
-    cdef uint16_t nans_of_one_sign = 1023 if array.type == FLOAT16 else 127
-    cdef HalfKeys keys = HalfKeys(array[0], nans_of_one_sign if rule == MIN else <uint16_t>-nans_of_one_sign)
-    keys.bits.type = UINT16
+cdef inline Keys keys_of(const Array* array, RuleId rule) noexcept nogil:
+    """Order the values as integers, rotated so that every NaN wins and infinity is neutral."""
+    cdef int nans_of_one_sign = 1023 if array.type == FLOAT16 else 127 if is_half(array.type) else 0
+    cdef Keys keys = Keys(array[0], <lane_t>(0x7FFF * is_half(array.type)), <lane_t>(1 << (LANE_BITS - 1) % 16))
+    keys.shift += <lane_t>(nans_of_one_sign if rule == MIN else -nans_of_one_sign)
+    keys.bits.type = lane_type()
     return keys
 
 
-cdef inline void read_half_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
-    """Map half floats to integers in the same order, rotated so that every NaN wins and infinity is neutral."""
-    cdef const Array* bits = &(<const HalfKeys*>operand).bits
-    cdef const int16_t* source = <const int16_t*>bits.data + start
-    cdef uint16_t shift = (<const HalfKeys*>operand).shift
-    cdef intp i
-    if bits.strides != NULL:
-        read_stretch(bits, start, count, row)
-        source = <const int16_t*>row
-    for i in range(count):
-        row[i] = <lane_t><uint16_t>((source[i] ^ (source[i] >> 15 | 0x8000)) + shift)
+cdef inline lane_t flipped(lane_t value, lane_t flips) noexcept nogil:
+    return value if LANE_BITS == 8 else <lane_t>(<int16_t>value ^ (<int16_t>value >> 15 & <int16_t>flips))
 
 
-cdef inline void write_half_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
-    cdef const Array* bits = &(<const HalfKeys*>operand).bits
-    cdef int16_t* target = <int16_t*>bits.data + start if bits.strides == NULL else <int16_t*>row
-    cdef uint16_t shift = (<const HalfKeys*>operand).shift
-    cdef int16_t key
+cdef inline void read_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    cdef Keys keys = (<const Keys*>operand)[0]
+    cdef const lane_t* source = <const lane_t*>keys.bits.data + start
+    cdef lane_t flips = keys.flips, shift = keys.shift
+    cdef intp i
+    if keys.bits.strides != NULL:
+        read_stretch(operand, start, count, row)
+        source = row
+    for i in range(count):
+        row[i] = <lane_t>(flipped(source[i], flips) + shift)
+
+
+cdef inline void write_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    cdef Keys keys = (<const Keys*>operand)[0]
+    cdef lane_t* target = <lane_t*>keys.bits.data + start if keys.bits.strides == NULL else row
+    cdef lane_t flips = keys.flips, shift = keys.shift
     cdef intp i
     for i in range(count):
-        key = <int16_t>(<uint16_t>row[i] - shift)
-        target[i] = <int16_t>(key ^ (~key >> 15 | 0x8000))
-    if bits.strides != NULL:
-        write_stretch(bits, start, count, row)
+        target[i] = flipped(<lane_t>(row[i] - shift), flips)
+    if keys.bits.strides != NULL:
+        write_stretch(operand, start, count, row)
 
 
 cdef inline void divide_exactly(

@@ -6,9 +6,16 @@ from runtime.arrays cimport OK, intp
 from simd.convert cimport is_nan
 from simd.power cimport two_to
 from simd.vector cimport (
-    EXPONENT_BIAS, HIGHEST, LANES, Flags, Vec, any_lane, at_most, choose, equal, every_lane, lane_t, less, load,
+    EXPONENT_BIAS, Flags, HIGHEST, LANES, Vec, any_lane, at_most, choose, equal, every_lane, lane_t, less, load,
     nan_where, splat, store, unequal, zero_unless,
 )
+
+
+cdef inline void square_cells(const lane_t* cells, lane_t* squares, intp count) noexcept nogil:
+    """Make both moments plain sums, which long windows can share. A negative cell gives NaN, as in the rule."""
+    cdef intp i
+    for i from 0 <= i < count by LANES:
+        store(squares + i, nan_where(less(load(cells + i), splat(0)), load(cells + i) * load(cells + i)))
 
 
 cdef inline void divide_moments(

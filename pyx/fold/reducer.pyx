@@ -8,9 +8,11 @@ from fold.folder cimport make_folder
 from fold.job cimport Job, Worker, scales_in_pass
 from fold.pieces cimport fold_piece, fold_valid_pixels, merge_planes
 from fold.reduction cimport (
-    FEW_WINDOWS, PLAIN, RESCALED, VARIANCE, WEIGHTED, Reduction, has_own_divisors, scaling_of, spare_planes,
+    FEW_WINDOWS, PLAIN, RESCALED, VARIANCE, Reduction, has_own_divisors, scaling_of, spare_planes,
 )
-from fold.rules cimport DIVIDE, SAMPLE, SUM, RuleId, Scaling, gives_positions, has_second, neutral, unscaled
+from fold.rules cimport (
+    DIVIDE, MOMENTS, SAMPLE, SUM, RuleId, Scaling, gives_positions, has_second, neutral, unscaled,
+)
 from fold.runs cimport index_place
 from fold.sources cimport widens_on_load
 from fold.stage cimport stage
@@ -139,7 +141,7 @@ cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nog
     if reduction.backward:
         needs.stages = not (loads and plain) or has_own_divisors(reduction) or reduction.divides_first or rescaled
     elif not valid_pixels:
-        needs.stages = not loads or reduction.formula not in (PLAIN, WEIGHTED) or rescaled
+        needs.stages = not loads or not (plain or reduction.rule == MOMENTS) or rescaled
         if reduction.masked and not (needs.stages or needs.paired or reduction.areas or demands & STAGES):
             needs.hidden_dim = 0 if reduction.flips_sign_bit else dim_to_hide(&job.plan)
         needs.stages |= reduction.masked and not needs.hidden_dim

@@ -1,6 +1,6 @@
 # What a job computes from each window, whatever the geometry and the arrays.
 
-from libc.math cimport frexp
+from libc.math cimport ceil, frexp, ldexp
 
 from fold.rules cimport DIVIDE, MULTIPLY, SAMPLE, RuleId, Scaling, unscaled
 from simd.power cimport two_to
@@ -58,10 +58,13 @@ cdef inline Scaling scaling_of(const Reduction* reduction) noexcept nogil:
     cdef int exponent
     if reduction.divisor == 0 or reduction.divisor == 1 or reduction.formula == WIDE_MEAN:
         return unscaled()
+    cdef double factor = reduction.divisor
     if frexp(reduction.divisor, &exponent) != 0.5:
-        return Scaling(DIVIDE, 0, splat(<lane_t>reduction.divisor))
-    cdef double factor = 1 / reduction.divisor if LANE_IS_FLOAT else reduction.divisor / 2 - 1
-    return Scaling(MULTIPLY, exponent - 1, splat(<lane_t>factor))
+        if LANE_IS_FLOAT:
+            return Scaling(DIVIDE, 0, 0, splat(<lane_t>factor))
+        return Scaling(DIVIDE, exponent - 1, <int>factor, splat(<lane_t>ceil(ldexp(1 / factor, 15 + exponent))))
+    factor = 1 / factor if LANE_IS_FLOAT else factor / 2 - 1
+    return Scaling(MULTIPLY, exponent - 1, 0, splat(<lane_t>factor))
 
 
 cdef inline bint has_own_divisors(const Reduction* reduction) noexcept nogil:

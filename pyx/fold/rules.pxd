@@ -1,7 +1,8 @@
 # The rules by which a reduction combines two vectors. Each is a number at run time and a tag at compile time.
 
 from simd.vector cimport (
-    HIGHEST, LANE_IS_FLOAT, LOWEST, Vec, as_bits, from_bits, lane_t, larger, nan_if_either, smaller, splat, splat_bits,
+    HIGHEST, KEEPS_NANS, LANE_BITS, LANE_IS_FLOAT, LOWEST, Vec, as_bits, equal, from_bits, lane_t, multiply_high,
+    nan_if_either, running_max, running_min, splat, splat_bits, zero_unless,
 )
 
 cdef enum RuleId:
@@ -70,9 +71,9 @@ cdef inline RuleId id_of(Rule* _rule) noexcept nogil:
 cdef inline Vec merge(Rule* _rule, Vec earlier, Vec later) noexcept nogil:
     """Combine two values; a NaN in `later` alone may be lost."""
     if Rule is Max or Rule is ArgMax:
-        return larger(later, earlier)
+        return running_max(earlier, later)
     elif Rule is Min or Rule is ArgMin:
-        return smaller(later, earlier)
+        return running_min(earlier, later)
     else:
         return earlier + later
 
@@ -81,7 +82,7 @@ cdef inline Vec keep_nans(Rule* _rule, Vec merged, Vec a, Vec b) noexcept nogil:
     if Rule is Sum or Rule is Moments or Rule is Sample:
         return merged
     else:
-        return nan_if_either(a, b, merged)
+        return merged if KEEPS_NANS else nan_if_either(a, b, merged)
 
 
 cdef inline Vec combine(Rule* rule, Vec a, Vec b) noexcept nogil:
@@ -100,15 +101,27 @@ cdef inline RuleId merging_rule(RuleId rule) noexcept nogil:
 cdef enum ScalingKind:
     UNSCALED, MULTIPLY, DIVIDE
 
-# Integer lanes divide by a power of two alone, and then `factor` is half of it, less one.
+# In integer lanes, MULTIPLY is a shift, and `factor` is half of the divisor, less one. Only 16-bit lanes can DIVIDE,
+# by the upper half of a product with `factor`, which is then shifted.
 cdef struct Scaling:
     ScalingKind kind
     int shift
+    int divisor
     Vec factor
 
 
 cdef inline Scaling unscaled() noexcept nogil:
-    return Scaling(UNSCALED, 0, splat(0))
+    return Scaling(UNSCALED, 0, 0, splat(0))
+
+
+cdef inline Vec rounded_quotient(Vec total, Scaling scaling) noexcept nogil:
+    cdef Vec raised = total + splat(<lane_t>(scaling.divisor >> 1))
+    cdef Vec quotient = multiply_high(multiply_high(raised, scaling.factor), splat(<lane_t>(65536 >> scaling.shift)))
+    if scaling.divisor & 1:
+        return quotient
+    # A tie went up, and goes back if that made it odd.
+    cdef Vec odd = from_bits(as_bits(quotient) & splat_bits(1))
+    return quotient - zero_unless(equal(quotient * splat(<lane_t>scaling.divisor), raised), odd)
 
 
 cdef inline Vec scaled(Vec total, Scaling scaling) noexcept nogil:
@@ -116,6 +129,8 @@ cdef inline Vec scaled(Vec total, Scaling scaling) noexcept nogil:
         return total
     if LANE_IS_FLOAT:
         return total * scaling.factor if scaling.kind == MULTIPLY else total / scaling.factor
+    if LANE_BITS == 16 and scaling.kind == DIVIDE:
+        return rounded_quotient(total, scaling)
     return from_bits(
         (as_bits(total + scaling.factor) + (as_bits(total) >> scaling.shift & splat_bits(1))) >> scaling.shift
     )

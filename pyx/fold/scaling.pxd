@@ -35,7 +35,7 @@ cdef inline void weigh_each(lane_t* values, const lane_t* weights, intp count) n
 
 cdef inline void divide_by_unit(const Reduction* reduction, lane_t* values, intp count) noexcept nogil:
     if reduction.care == RESCALED and reduction.unit != 1:
-        scale_tile(values, count, Scaling(DIVIDE, 0, splat(<lane_t>reduction.unit)))
+        scale_tile(values, count, Scaling(DIVIDE, 0, 0, splat(<lane_t>reduction.unit)))
 
 
 cdef inline void restore_unit(const Reduction* reduction, lane_t* values, intp count) noexcept nogil:

@@ -2,9 +2,9 @@
 
 from libc.string cimport memcpy
 
-from fold.integers cimport HalfKeys, half_keys, read_half_keys, split_halves, uses_half_keys
+from fold.integers cimport Keys, keys_of, read_keys, split_halves, uses_keys
 from fold.job cimport Job, Worker
-from fold.moments cimport weigh_weighted_gradient
+from fold.moments cimport square_cells, weigh_weighted_gradient
 from fold.norms cimport Powers, raise_to_power, read_powers, weigh_lp_gradient
 from fold.reduction cimport (
     COUNT, LP, PLAIN, RESCALED, VARIANCE, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors, needs_totals,
@@ -84,10 +84,10 @@ cdef void stage_cells(
     cdef lane_t* marks = staged + max(1, reduction.planes - 1) * plane
     cdef bint is_plain = cells.array.strides == NULL and cells.borders == NULL
     cdef intp count = volume(box)
-    cdef HalfKeys keys = half_keys(&cells.array, rule)
+    cdef Keys keys = keys_of(&cells.array, rule)
     cdef Powers powers = Powers(&cells.array, reduction.p)
-    if uses_half_keys(cells.array.type):
-        walk(read_half_keys, &keys, cells.stride, box, staged)
+    if uses_keys(cells.array.type):
+        walk(read_keys, &keys, cells.stride, box, staged)
         return
     if raises and is_lane_type(cells.array.type) and is_plain and not reduction.masked and reduction.care != RESCALED:
         walk(read_powers, &powers, cells.stride, box, staged)
@@ -111,6 +111,8 @@ cdef void stage_cells(
             weigh_each(values, marks, count)
         if raises:
             raise_to_power(values, staged, count, reduction.p)
+        elif reduction.formula == WEIGHTED and not locates:
+            square_cells(values, staged + plane, count)
     elif reduction.flips_sign_bit:
         flip_sign_bits(values, count)
     elif LANE_BITS == 64 and reduction.formula == WIDE_MEAN:

@@ -120,8 +120,9 @@ cdef bint suits_segments(const Plan* plan) noexcept nogil:
         return False
     if axis.kind != SLIDING:
         return axis.sources > 1 or count == 1  # A single window is better repeated along the row.
-    # Margins cost a pass of their own, and so does a second plane.
-    return (count == 1 and edge_windows(axis) > 0) or (
+    # Margins cost a pass of their own, and so does a second plane. Short windows far apart need permuting anyway.
+    cdef bint is_sparse = axis.kernel <= 3 <= axis.stride and plan.axes[CHANNEL].sources == 1 and not plan.needs.paired
+    return ((count == 1 or is_sparse) and edge_windows(axis) > 0) or (
         plan.needs.paired and extent(axis) <= 3 and axis.stride == 2 and plan.axes[CHANNEL].sources == 1
         and overlaps(axis)
     )

@@ -130,11 +130,10 @@ cdef intp count_stretches(const Scatter* scatter) noexcept nogil:
 
 
 cdef inline void collect(
-    const Scatter* scatter, const Holder* holders, intp count, intp at, lane_t* cell, int vectors
+    const lane_t* values, const char* taps, const Holder* holders, intp count, lane_t* cell, int vectors
 ) noexcept nogil:
-    cdef const lane_t* values = <const lane_t*>scatter.values.data + at
-    cdef const char* taps = scatter.indices.data + at
     cdef Vec[STRIP] total
+    cdef Vec share
     cdef intp number, offset
     cdef int i
     for i in range(vectors):
@@ -142,11 +141,46 @@ cdef inline void collect(
     for number in range(count):
         for i in range(vectors):
             offset = holders[number].offset + i * LANES
-            total[i] = total[i] + zero_unless(
-                equal(load_uint8(taps + offset), splat(holders[number].tap)), load(values + offset)
-            )
+            share = zero_unless(equal(load_uint8(taps + offset), splat(holders[number].tap)), load(values + offset))
+            total[i] = total[i] + share if number else share
     for i in range(vectors):
-        store(cell + at + i * LANES, total[i])
+        store(cell + i * LANES, total[i])
+
+
+cdef inline void collect_run(
+    const Scatter* scatter, const Holder* given, intp count, lane_t* cell, intp pixels, int unrolled
+) noexcept nogil:
+    """Do pixels that lie a stride apart, and so have the same holders but for a shift."""
+    cdef const lane_t* values = <const lane_t*>scatter.values.data
+    cdef const char* taps = scatter.indices.data
+    cdef intp at, last, channels = scatter.axes[CHANNEL].sources, step = scatter.axes[WIDTH].stride * channels
+    cdef Holder[STRIP] copied
+    cdef const Holder* holders = &copied[0] if unrolled else given
+    for at in range(unrolled):
+        copied[at] = given[at]
+    for _ in range(pixels):
+        at = 0
+        while at + STRIP * LANES <= channels:
+            prefetch_vectors(cell + at + 8 * step, STRIP)
+            collect(values + at, taps + at, holders, unrolled or count, cell + at, STRIP)
+            at += STRIP * LANES
+        while at < channels:
+            last, at = min(at, channels - LANES), at + LANES
+            collect(values + last, taps + last, holders, unrolled or count, cell + last, 1)
+        values, taps, cell = values + channels, taps + channels, cell + step
+
+
+cdef void collect_pixels(
+    const Scatter* scatter, const Holder* holders, intp count, lane_t* cell, intp pixels
+) noexcept nogil:
+    if count == 1:
+        collect_run(scatter, holders, count, cell, pixels, 1)
+    elif count == 2:
+        collect_run(scatter, holders, count, cell, pixels, 2)
+    elif count == 4:
+        collect_run(scatter, holders, count, cell, pixels, 4)
+    else:
+        collect_run(scatter, holders, count, cell, pixels, 0)
 
 
 cdef intp list_holding_rows(const Scatter* scatter, intp row, Holder* holders) noexcept nogil:
@@ -174,32 +208,32 @@ cdef intp list_holding_rows(const Scatter* scatter, intp row, Holder* holders) n
 
 
 cdef void collect_rows(void* given, intp first, intp last, char* _scratch) noexcept nogil:
-    cdef Scatter scatter = (<Scatter*>given)[0]
-    cdef Axis axis = scatter.axes[WIDTH]
+    cdef const Scatter* scatter = <Scatter*>given
+    cdef Axis back = transposed(&scatter.axes[WIDTH])
     cdef Holder[MOST_HOLDERS] rows
     cdef Holder[MOST_HOLDERS] holders
-    cdef intp channels = scatter.axes[CHANNEL].sources, stretches = ceil_div(axis.sources, STRETCH)
-    cdef intp number, row, row_count, count, start, pixel, window, low, high, at
-    cdef lane_t* cell
+    cdef intp channels = scatter.axes[CHANNEL].sources, before = scatter.axes[WIDTH].before
+    cdef intp stride = back.stride, stretches = ceil_div(back.targets, STRETCH)
+    cdef intp number, row, row_count, count, start, end, phase, pixel, pixels, window
+    cdef lane_t* cells
+    cdef Span whole, span
     for number in range(first, last if LANE_IS_FLOAT else 0):
         if number % 64 == 0 and interrupted():
             return
-        row_count, start = list_holding_rows(&scatter, number // stretches, rows), number % stretches * STRETCH
-        cell = <lane_t*>scatter.target.data + (number // stretches * axis.sources + start) * channels
-        low = max(0, ceil_div(start + axis.before - axis.kernel + 1, axis.stride))
-        high = min(axis.targets, (start + axis.before) // axis.stride + 1)
-        for pixel in range(start + axis.before, min(start + STRETCH, axis.sources) + axis.before):
-            low += low * axis.stride + axis.kernel <= pixel
-            high += high < axis.targets and high * axis.stride <= pixel
-            count = 0
-            for row in range(row_count):
-                for window in range(low, high):
-                    holders[count].offset = rows[row].offset + window * channels
-                    holders[count].tap = rows[row].tap + <lane_t>(pixel - window * axis.stride)
-                    count += 1
-            for at from 0 <= at <= channels - STRIP * LANES by STRIP * LANES:
-                prefetch_vectors(cell + at + 1024, STRIP)
-                collect(&scatter, holders, count, at, cell, STRIP)
-            for at from channels // (STRIP * LANES) * (STRIP * LANES) <= at < channels by LANES:
-                collect(&scatter, holders, count, min(at, channels - LANES), cell, 1)
-            cell += channels
+        row_count, start = list_holding_rows(scatter, number // stretches, rows), number % stretches * STRETCH
+        cells = <lane_t*>scatter.target.data + number // stretches * back.targets * channels
+        end = min(start + STRETCH, back.targets)
+        for phase in range(start, min(start + stride, end)):
+            pixel = phase
+            while pixel < end:
+                whole = whole_span(&back, pixel)
+                span, count, pixels = clipped(whole, 0, back.sources), 0, ceil_div(end - pixel, stride)
+                if whole.count:
+                    pixels = min(pixels, back.sources - span.first - span.count + 1) if span.count == whole.count else 1
+                for row in range(row_count):
+                    for window in range(span.first, span.first + span.count):
+                        holders[count].offset = rows[row].offset + window * channels
+                        holders[count].tap = rows[row].tap + <lane_t>(pixel + before - window * stride)
+                        count += 1
+                collect_pixels(scatter, holders, count, cells + pixel * channels, pixels)
+                pixel += pixels * stride

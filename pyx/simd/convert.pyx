@@ -10,8 +10,8 @@ from runtime.arrays cimport (
     is_half,
 )
 from simd.vector cimport (
-    LANES, LANE_BITS, LANE_IS_FLOAT, Vec, first_lane, lane_t, load, load_bfloat16, load_float16, store, store_bfloat16,
-    store_first, store_float16,
+    LANES, LANE_BITS, LANE_IS_FLOAT, PACKS_BYTES, PACKS_SHORTS, VECTOR_BYTES, Vec, first_lane, lane_t, load,
+    load_bfloat16, load_float16, pack_bytes, pack_shorts, store, store_bfloat16, store_first, store_float16,
 )
 
 
@@ -55,6 +55,17 @@ cdef inline void narrow_halves(const lane_t* row, uint16_t* target, intp count, 
     for i in range((count - 1) // LANES):
         store_half(target + i * LANES, load(row + i * LANES), type)
     store_half(target + count - LANES, load(row + count - LANES), type)
+
+
+cdef inline void pack(const lane_t* row, char* target, intp count, int size) noexcept nogil:
+    """Narrow to bytes or shorts that fill at least one vector; the last vector overlaps the one before it."""
+    cdef intp i, at, step = VECTOR_BYTES // size
+    for i from 0 <= i < count by step:
+        at = min(i, count - step)
+        if size == 1:
+            pack_bytes(target + at, row + at)
+        else:
+            pack_shorts(target + 2 * at, row + at)
 
 
 cdef void read_lanes(const Array* array, intp start, intp count, lane_t* row) noexcept nogil:
@@ -108,6 +119,10 @@ cdef void write_lanes(const Array* array, intp start, intp count, const lane_t* 
         narrow(row, <float*>target, count, 0, 0)
     elif LANE_BITS == 8:
         return
+    elif PACKS_BYTES and type == UINT8 and count >= VECTOR_BYTES:
+        pack(row, target, count, 1)
+    elif PACKS_SHORTS and type == UINT16 and 2 * count >= VECTOR_BYTES:
+        pack(row, target, count, 2)
     elif type == UINT8:
         narrow(row, <uint8_t*>target, count, 0, 255)
     elif type == INT64 or type == UINT64:

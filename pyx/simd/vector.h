@@ -43,6 +43,10 @@ typedef __m256i X86Bits;
 typedef __m128i X86Bits;
 #else
 #define VECTOR_BYTES 16
+#ifdef __aarch64__
+#include <arm_neon.h>
+#define NEON
+#endif
 #endif
 
 #define PRIMITIVE static inline __attribute__((always_inline))
@@ -78,6 +82,8 @@ typedef VECTOR_OF(uint16_t) Shorts;
 #else
 #define X86_FLOAT(name) X86(name##_pd)
 #endif
+#define NEON_FLOAT(name) PASTE(name, q_f, LANE_BITS)
+#define NEON_UNSIGNED(name) PASTE(name, q_u, LANE_BITS)
 #define MANTISSA_BITS (!LANE_IS_FLOAT ? 0 : LANE_BITS == 32 ? 23 : 52)
 #define EXPONENT_BIAS (!LANE_IS_FLOAT ? 0 : LANE_BITS == 32 ? 127 : 1023)
 
@@ -176,6 +182,8 @@ PRIMITIVE Flags either_nan(Vec a, Vec b) { return unequal(a, a) | unequal(b, b);
 #endif
 #ifdef X86
 PRIMITIVE int any_lane(Flags flags) { return X86(movemask_epi8)((X86Bits)flags) != 0; }
+#elif defined(NEON)
+PRIMITIVE int any_lane(Flags flags) { return vmaxvq_u32((uint32x4_t)flags) != 0; }
 #else
 PRIMITIVE int any_lane(Flags flags) { return READ(unsigned __int128, &flags) != 0; }
 #endif
@@ -184,6 +192,8 @@ PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) {
     if (LANE_BITS < 32) return (Vec)_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)flags);
     return (Vec)_mm256_blendv_ps((__m256)b, (__m256)a, (__m256)flags);
 }
+#elif defined(NEON)
+PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) { return (Vec)vbslq_u8((uint8x16_t)flags, (uint8x16_t)a, (uint8x16_t)b); }
 #else
 PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) { return (Vec)BLEND(flags, (Bits)a, (Bits)b); }
 #endif
@@ -202,16 +212,47 @@ PRIMITIVE Vec square_root(Vec a) { return X86_FLOAT(sqrt)(a); }
 #define X86_UNSIGNED(name, a, b) (Vec)PASTE(X86(name), _epu, LANE_BITS)((X86Bits)a, (X86Bits)b)
 PRIMITIVE Vec larger(Vec a, Vec b) { return X86_UNSIGNED(max, a, b); }
 PRIMITIVE Vec smaller(Vec a, Vec b) { return X86_UNSIGNED(min, a, b); }
+#elif defined(NEON) && LANE_BITS <= 16
+PRIMITIVE Vec larger(Vec a, Vec b) { return NEON_UNSIGNED(vmax)(a, b); }
+PRIMITIVE Vec smaller(Vec a, Vec b) { return NEON_UNSIGNED(vmin)(a, b); }
 #else
 PRIMITIVE Vec larger(Vec a, Vec b) { return choose(less(b, a), a, b); }
 PRIMITIVE Vec smaller(Vec a, Vec b) { return choose(less(a, b), a, b); }
 #endif
+#if defined(NEON) && LANE_IS_FLOAT
+PRIMITIVE Vec square_root(Vec a) { return NEON_FLOAT(vsqrt)(a); }
+#else
 #define ROOT(i) (lane_t)sqrt(a[i])
 PRIMITIVE Vec square_root(Vec a) { return (Vec){EACH_LANE(ROOT)}; }
+#endif
+#endif
+
+/* These may lose a NaN in `later`, unless KEEPS_NANS says that the processor's own instruction does not. */
+#if defined(NEON) && LANE_IS_FLOAT
+#define KEEPS_NANS 1
+PRIMITIVE Vec running_max(Vec earlier, Vec later) { return NEON_FLOAT(vmax)(earlier, later); }
+PRIMITIVE Vec running_min(Vec earlier, Vec later) { return NEON_FLOAT(vmin)(earlier, later); }
+#else
+#define KEEPS_NANS 0
+PRIMITIVE Vec running_max(Vec earlier, Vec later) { return larger(later, earlier); }
+PRIMITIVE Vec running_min(Vec earlier, Vec later) { return smaller(later, earlier); }
+#endif
+
+/* The upper half of the products of 16-bit lanes. */
+#if defined(X86) && LANE_BITS == 16
+PRIMITIVE Vec multiply_high(Vec a, Vec b) { return (Vec)X86(mulhi_epu16)((X86Bits)a, (X86Bits)b); }
+#elif defined(NEON) && LANE_BITS == 16
+PRIMITIVE Vec multiply_high(Vec a, Vec b) {
+    return vuzp2q_u16((uint16x8_t)vmull_u16(vget_low_u16(a), vget_low_u16(b)), (uint16x8_t)vmull_high_u16(a, b));
+}
+#else
+PRIMITIVE Vec multiply_high(Vec a, Vec b) { return CONVERT(CONVERT(a, Words) * CONVERT(b, Words) >> 16, Vec); }
 #endif
 
 #if defined(__FMA__) && LANE_IS_FLOAT
 PRIMITIVE Vec multiply_add(Vec a, Vec b, Vec c) { return X86_FLOAT(fmadd)(a, b, c); }
+#elif defined(NEON) && LANE_IS_FLOAT
+PRIMITIVE Vec multiply_add(Vec a, Vec b, Vec c) { return NEON_FLOAT(vfma)(c, a, b); }
 #else
 PRIMITIVE Vec multiply_add(Vec a, Vec b, Vec c) { return a * b + c; }
 #endif
@@ -319,6 +360,11 @@ PRIMITIVE Ints ints_from_uint8(const void *p) {
     return (Ints)_mm_unpacklo_epi16(_mm_unpacklo_epi8(_mm_cvtsi32_si128(READ(int, p)), ZERO), ZERO);
 }
 PRIMITIVE Ints ints_from_uint16(const void *p) { return (Ints)_mm_unpacklo_epi16(_mm_loadl_epi64(p), ZERO); }
+#elif defined(NEON) && IS_FLOAT32
+PRIMITIVE Ints ints_from_uint8(const void *p) {
+    return (Ints)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)vdup_n_u32(READ(uint32_t, p)))));
+}
+PRIMITIVE Ints ints_from_uint16(const void *p) { return (Ints)vmovl_u16(READ(uint16x4_t, p)); }
 #else
 PRIMITIVE Ints ints_from_uint8(const void *p) { return CONVERT(CONVERT(READ(VECTOR_OF(uint8_t), p), Shorts), Ints); }
 PRIMITIVE Ints ints_from_uint16(const void *p) { return CONVERT(READ(Shorts, p), Ints); }
@@ -331,6 +377,8 @@ PRIMITIVE Shorts low_shorts(Words w) { return CONVERT(w, Shorts); }
 PRIMITIVE Vec load_uint8(const void *p) { return (Vec)_mm256_cvtepu8_epi16(_mm_loadu_si128(p)); }
 #elif defined(X86) && LANE_BITS == 16
 PRIMITIVE Vec load_uint8(const void *p) { return (Vec)_mm_unpacklo_epi8(_mm_loadl_epi64(p), _mm_setzero_si128()); }
+#elif defined(NEON) && LANE_BITS == 16
+PRIMITIVE Vec load_uint8(const void *p) { return vmovl_u8(vld1_u8(p)); }
 #else
 PRIMITIVE Vec load_uint8(const void *p) { return CONVERT(ints_from_uint8(p), Vec); }
 #endif
@@ -346,6 +394,37 @@ PRIMITIVE Flags nonzero_bytes(const void *p) { return unequal(load_uint8(p), spl
 PRIMITIVE Vec load_uint16(const void *p) { return CONVERT(ints_from_uint16(p), Vec); }
 PRIMITIVE Vec load_int16(const void *p) { return CONVERT(ints_from_int16(p), Vec); }
 
+/* Narrowing stores of VECTOR_BYTES bytes from as many lanes as that takes. They round to even and saturate. */
+#if defined(AVX2) && IS_FLOAT32
+#define PACKS_BYTES 1
+#define PACKS_SHORTS 1
+#define WHOLE(i, most) _mm256_cvtps_epi32(smaller(load(row + (i) * LANES), splat(most)))
+PRIMITIVE void pack_bytes(void *p, const lane_t *row) {
+    __m256i low = _mm256_packs_epi32(WHOLE(0, 255), WHOLE(1, 255)), high = _mm256_packs_epi32(WHOLE(2, 255), WHOLE(3, 255));
+    WRITE(p, _mm256_permutevar8x32_epi32(_mm256_packus_epi16(low, high), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+}
+PRIMITIVE void pack_shorts(void *p, const lane_t *row) {
+    store(p, in_order((Vec)_mm256_packus_epi32(WHOLE(0, 65535), WHOLE(1, 65535))));
+}
+#elif defined(NEON) && IS_FLOAT32
+#define PACKS_BYTES 1
+#define PACKS_SHORTS 1
+#define WHOLE(i) vqmovn_high_u32(vqmovn_u32(vcvtnq_u32_f32(load(row + (i)))), vcvtnq_u32_f32(load(row + (i) + LANES)))
+PRIMITIVE void pack_bytes(void *p, const lane_t *row) { WRITE(p, vqmovn_high_u16(vqmovn_u16(WHOLE(0)), WHOLE(8))); }
+PRIMITIVE void pack_shorts(void *p, const lane_t *row) { WRITE(p, WHOLE(0)); }
+#else
+#define PACKS_SHORTS 0
+#define pack_shorts(p, row)
+#if defined(X86) && LANE_BITS == 16
+#define PACKS_BYTES 1
+#define WHOLE(i) (X86Bits)smaller(load(row + (i) * LANES), splat(255))
+PRIMITIVE void pack_bytes(void *p, const lane_t *row) { store(p, in_order((Vec)X86(packus_epi16)(WHOLE(0), WHOLE(1)))); }
+#else
+#define PACKS_BYTES 0
+#define pack_bytes(p, row)
+#endif
+#endif
+
 /* Half types, rounding to nearest with ties to even. */
 PRIMITIVE Vec load_bfloat16(const void *p) { return CONVERT((Floats)((Words)ints_from_uint16(p) << 16), Vec); }
 PRIMITIVE void store_bfloat16(void *p, Vec v) {
@@ -358,6 +437,9 @@ PRIMITIVE void store_bfloat16(void *p, Vec v) {
 typedef long long Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
 PRIMITIVE Vec load_float16(const void *p) { return X86(cvtph_ps)(READ(Halves, p)); }
 PRIMITIVE void store_float16(void *p, Vec v) { WRITE(p, X86(cvtps_ph)(v, _MM_FROUND_TO_NEAREST_INT)); }
+#elif defined(NEON) && IS_FLOAT32
+PRIMITIVE Vec load_float16(const void *p) { return vcvt_f32_f16(READ(float16x4_t, p)); }
+PRIMITIVE void store_float16(void *p, Vec v) { WRITE(p, vcvt_f16_f32(v)); }
 #else
 /* Subnormal halves go through an addition, so that no subnormal float is ever an operand. */
 PRIMITIVE Vec load_float16(const void *p) {

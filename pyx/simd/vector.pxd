@@ -23,6 +23,9 @@ cdef extern from "simd/vector.h" nogil:
         MANTISSA_BITS
         EXPONENT_BIAS
         PERMUTES_CHEAPLY
+        KEEPS_NANS
+        PACKS_BYTES
+        PACKS_SHORTS
     const char* VARIANT     # The name of the engine that is being compiled.
     const lane_t HIGHEST
     const lane_t LOWEST
@@ -57,6 +60,9 @@ cdef extern from "simd/vector.h" nogil:
 
     Vec larger(Vec a, Vec b)
     Vec smaller(Vec a, Vec b)
+    Vec running_max(Vec earlier, Vec later)
+    Vec running_min(Vec earlier, Vec later)
+    Vec multiply_high(Vec a, Vec b)
     Vec square_root(Vec a)
     Vec multiply_add(Vec a, Vec b, Vec c)
 
@@ -81,5 +87,7 @@ cdef extern from "simd/vector.h" nogil:
     Vec load_int16(const void* p)
     Vec load_float16(const void* p)
     Vec load_bfloat16(const void* p)
+    void pack_bytes(void* p, const lane_t* row)
+    void pack_shorts(void* p, const lane_t* row)
     void store_float16(void* p, Vec v)
     void store_bfloat16(void* p, Vec v)

@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from plan.axis cimport CHANNEL, DEPTH, DIMS
 from plan.boxes cimport Box, volume
-from runtime.arrays cimport intp
+from runtime.arrays cimport Array, Strides, intp
 from simd.convert cimport fill
 from simd.vector cimport (
     LANES, LANE_IS_FLOAT, Flags, Vec, choose, equal, every_lane, lane_t, load, splat, store, unequal,
@@ -16,6 +16,7 @@ from tile.transfer cimport Transfer, walk
 
 cdef enum:
     MARKED = 256    # So many cells are marked at a time where weights and a mask meet.
+    NARROW = 32     # A mask whose channels lie apart is read channel by channel, if it has at most this many.
 
 
 cdef inline void flag_nonzero(Word bits, const char* first, intp step, intp count, lane_t* row) noexcept nogil:
@@ -46,9 +47,38 @@ cdef inline void flag_valid(const void* operand, char* first, intp step, intp co
         flag_nonzero(mask.bits, first, step, count, row)
 
 
+cdef void read_by_channel(const Mask* mask, intp first, intp pixels, lane_t* row) noexcept nogil:
+    """Read whole narrow pixels, with the loops running along the pixels of each channel."""
+    cdef lane_t[MARKED] valid
+    cdef const Strides* given = mask.array.strides
+    cdef Array channel = mask.array
+    cdef Strides strides
+    cdef intp done, count, number, i, channels = given.size[0]
+    strides.dims, channel.strides = given.dims - 1, &strides
+    for i in range(strides.dims):
+        strides.size[i], strides.step[i] = given.size[i + 1], given.step[i + 1]
+    for done from 0 <= done < pixels by MARKED:
+        count = min(pixels - done, <intp>MARKED)
+        for number in range(channels if given.step[0] else 1):
+            channel.data = mask.array.data + number * given.step[0]
+            walk_elements(flag_valid, mask, &channel, first + done, count, valid)
+            for i in range(count if given.step[0] else 0):
+                row[i * channels + number] = valid[i]
+        for i in range(0 if given.step[0] else count):
+            # The next pixels repair what a whole vector writes too much.
+            fill(row + i * channels, min(max(channels, <intp>LANES), (count - i) * channels), valid[i])
+        row += count * channels
+
+
 cdef void read_mask(const Mask* mask, intp start, intp count, lane_t* row) noexcept nogil:
     """Write 1 for each valid cell of x[start:start + count], and 0 for the others."""
-    walk_elements(flag_valid, mask, &mask.array, start, count, row)
+    cdef const Strides* strides = mask.array.strides
+    cdef intp channels = strides.size[0] if strides != NULL and strides.dims > 1 else 0
+    cdef bint is_narrow = 0 < channels <= min(count // 4, <intp>NARROW) and strides.step[0] != mask.array.itemsize
+    if is_narrow and start % channels == 0 == count % channels:
+        read_by_channel(mask, start // channels, count // channels, row)
+    else:
+        walk_elements(flag_valid, mask, &mask.array, start, count, row)
 
 
 cdef inline void hide_words(const void* nodata, char* first, intp step, intp count, lane_t* row) noexcept nogil:
