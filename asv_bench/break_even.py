@@ -54,7 +54,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     if options.always:
-        _break_even.LEAST.update(dict.fromkeys(_break_even.LEAST, (0, 0, 0, 0)))
+        _break_even.LEAST.update(dict.fromkeys(_break_even.LEAST, (0,) * 5))
     for trains in (False, True):
         for memory_format in (torch.contiguous_format, torch.channels_last):
             print(f"\n{memory_format}{', with backward' * trains}\n{'cells':18}", *[f"{math.prod(s):7}" for s in SHAPES])

@@ -63,7 +63,7 @@ def every_size(monkeypatch):
     """Serve tensors that are too small for that to pay."""
     break_even = pytest.importorskip("pooling.torch._break_even")
     for name in break_even.LEAST:
-        monkeypatch.setitem(break_even.LEAST, name, (0, 0, 0, 0))
+        monkeypatch.setitem(break_even.LEAST, name, (0,) * 5)
 
 
 @pytest.fixture

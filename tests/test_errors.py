@@ -88,7 +88,7 @@ MISTAKES = [
     (lambda: pooling.roi_align_rotated(X, BOX, 2), ValueError, "(image, centre x, centre y, width, height, angle)"),
     (lambda: pooling.roi_align_rotated(X, [[0, 1, 1, 1, 1, np.nan]], 2), ValueError, "row 0 of rois holds nan"),
     (lambda: pooling.fractional_max_pool(X, 2, 6), ValueError, "has room for 5 windows"),
-    (lambda: pooling.fractional_max_pool(X, 2, 3, samples=[0.5, 2]), ValueError, "numbers from 0 to 1"),
+    (lambda: pooling.fractional_max_pool(X, 2, 3, samples=[0.5, np.nan]), ValueError, "numbers from 0 to 1"),
     (lambda: pooling.fractional_max_pool(X, 2, 3, samples=np.zeros((4, 2))), ValueError, "must be (2, 4, 2)"),
     (lambda: pooling.segment_pool(X, [0, 2, 1]), ValueError, "offsets[2] is 1; offsets must never decrease"),
     (lambda: pooling.segment_pool(X, [0, 3]), ValueError, "must lie from 0 to 2"),

@@ -29,6 +29,9 @@ from pooling._window.reduction import MAX, Reduction, selection
 from pooling._windows import backward
 
 
+_LARGEST_SAMPLE = 1024  # Samples outside 0 to 1 place windows too, and PyTorch's own tests use some.
+
+
 def _sizes(shape: Shape, layout: Layout, kernel_size: Any, output_size: Any) -> tuple[list[int], list[int]]:
     """Return the kernel and the number of windows along each spatial axis."""
     axes = resolve(sliding(kernel_size, 1, 0, 1, "valid"), shape, layout.spatial)[0]
@@ -67,7 +70,7 @@ def _samples(frame: Frame, rng: Any, samples: Any, real: Any) -> Array:
         given = as_array("samples", samples)
         if given.shape != shape and given.shape != (rank,):
             raise ValueError(f"samples has shape {given.shape}, but must be {shape}, or ({rank},) for all planes alike")
-        if given.dtype.kind in "cOSU" or not ((given >= 0) & (given <= 1)).all():
+        if given.dtype.kind in "cOSU" or not (np.abs(given.astype(FLOAT64)) <= _LARGEST_SAMPLE).all():
             raise ValueError(f"samples must hold numbers from 0 to 1, got {given!r:.80}")
     in_memory = [others.index(axis) for axis in frame.order or range(len(frame.shape)) if axis in others]
     rows = np.broadcast_to(given.astype(real), shape).transpose(*in_memory, -1).reshape(-1, rank)

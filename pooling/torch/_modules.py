@@ -14,9 +14,10 @@ class Accelerated(nn.Module):
     arguments: tuple[str, ...]
 
     def forward(self, input: Tensor, *rois: Any, **named_rois: Any) -> Any:
-        return type(self).function(
-            input, *rois, *named_rois.values(), *[getattr(self, name) for name in self.arguments]
-        )
+        settings = [getattr(self, name) for name in self.arguments]
+        if rois or named_rois:
+            return type(self).function(input, *rois, *named_rois.values(), *settings)
+        return type(self).function(input, *settings)
 
 
 class _Unpooling(Accelerated):

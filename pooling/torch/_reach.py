@@ -48,7 +48,7 @@ class _Search:
         self.names = {"__call__"}
         self.owners = [_namespaces(module)]
         self.seen: dict[int, Any] = {id(module): module}
-        self.pending = [space["forward"] for space in self.owners[0] if "forward" in space]
+        self.pending = [type(module).forward, *[space["forward"] for space in self.owners[0] if "forward" in space]]
 
     def _learn(self, names: set[str]) -> None:
         names -= self.names

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from pooling._core.explain import explain
-from pooling.torch._break_even import LEAST, LEAST_SHARE, pays
+from pooling.torch._break_even import LEAST, pays
 from pooling.torch._models import require_module
 from pooling.torch._serving import WATCHER, Function, Serving, run_with
 from pooling.torch._tensors import FLOATS
@@ -58,7 +58,7 @@ def _first_tensor(value: Any) -> Any:
 def _why_not(name: str, x: Any, arguments: Any, options: Any) -> str:
     if not (isinstance(x, Tensor) and x.is_cpu and x.dtype in FLOATS):
         return "our kernels take only float tensors on the CPU"
-    if name in LEAST and (x.numel() < LEAST[name][0] * LEAST_SHARE or not pays(name, x, arguments, options)):
+    if name in LEAST and not pays(name, x, arguments, options):
         return "PyTorch is faster at this size"
     return "our kernels do not take this tensor, these arguments or this mode"
 

@@ -23,7 +23,7 @@ from torch.compiler import is_compiling
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode, redispatch_function
 
-from pooling.torch._break_even import LEAST, LEAST_SHARE, pays
+from pooling.torch._break_even import LEAST, pays
 
 type Function = Callable[..., Any]
 
@@ -111,7 +111,7 @@ def outside_mode(name: str, function: Function, /, *arguments: Any, **options: A
 def drop_in[Call: Function](function: Call) -> Call:
     """Make a function the replacement of PyTorch's of the same name, which still gets the calls that it does faster."""
     name = function.__name__
-    theirs = getattr(functional, name)
+    theirs, direct = getattr(functional, name), getattr(torch, name) if name.startswith("max_pool") else None
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
@@ -119,8 +119,13 @@ def drop_in[Call: Function](function: Call) -> Call:
             if _len_torch_function_stack() and is_inside_mode():
                 return outside_mode(name, call, *arguments, **options)
             x = arguments[0] if arguments else options.get("input")
-            if type(x) is Tensor and (x.numel() < LEAST[name][0] * LEAST_SHARE or not pays(name, x, arguments, options)):
-                return theirs(*arguments, **options)
+            if type(x) is Tensor and (x.numel() < LEAST[name][0] or not pays(name, x, arguments, options)):
+                if options:
+                    return theirs(*arguments, **options)
+                # PyTorch's own function takes a microsecond to find this one, which pays for our choice.
+                if direct and (len(arguments) < 7 or arguments[6] is False):
+                    return direct(*arguments[:6])
+                return theirs(*arguments)
         return function(*arguments, **options)
 
     def with_indices(*arguments: Any, **options: Any) -> Any:
@@ -134,6 +139,6 @@ def drop_in[Call: Function](function: Call) -> Call:
     REPLACED[theirs] = name, call
     if indexed := getattr(functional, f"{name}_with_indices", None):
         REPLACED[indexed] = name, with_indices
-    if name.startswith("max_pool"):
-        REPLACED[getattr(torch, name)] = name, call
+    if direct:
+        REPLACED[direct] = name, call
     return call  # type: ignore[return-value]

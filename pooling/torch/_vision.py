@@ -56,6 +56,12 @@ def _region(
     """Pool boxes. `shared` are keywords of both libraries, and `ours` make our function behave as torchvision's."""
     if not torch.compiler.is_compiling() and is_inside_mode():
         return outside_mode(name, partial(_region, name), x, boxes, output_size, spatial_scale, ours, **shared)
+    is_theirs = x.dim() == 4 and not isinstance(spatial_scale, (tuple, list)) if isinstance(x, Tensor) else True
+    if not is_served(x) and not is_theirs:
+        raise NotImplementedError(
+            f"torchvision's {name} takes only 2-D maps and one scale, and ours only float tensors on the CPU, outside "
+            "torch.export, torch.func and forward-mode differentiation"
+        )
     if not is_served(x):
         return _torchvisions(name)(x, boxes, output_size, spatial_scale, **shared)
     rank = x.dim() - 2 if name == "roi_align" and x.dim() in (3, 5) else 2
