@@ -96,9 +96,29 @@ def boxes():
     return figure
 
 
+def angles():
+    figure, (width, height, angle) = Figure((9, 3.8), layout="constrained"), (10, 4, 0.5)
+    # Aligning maps of coordinates shows where each bin is read.
+    places = np.mgrid[:12, :16][None, ::-1] + 0.5
+    for axes, clockwise in zip(figure.subplots(1, 2), (False, True), strict=True):
+        x, y = pooling.roi_align_rotated(places, [[8, 6, width, height, angle]], (2, 5), clockwise=clockwise)[0]
+        axes.plot(x.ravel(), y.ravel(), "+", color=BLUE)
+        axes.plot(x[0, 0], y[0, 0], "o", color=BLUE, markersize=9)
+        along = np.array([x[0, 1] - x[0, 0], y[0, 1] - y[0, 0]]) / 2
+        corner, turn = (8 - width / 2, 6 - height / 2), np.degrees(np.arctan2(along[1], along[0]))
+        axes.add_patch(Rectangle(corner, width, height, fill=False, edgecolor="grey", linestyle=":"))
+        style = {"fill": False, "edgecolor": ORANGE, "linewidth": 2}
+        axes.add_patch(Rectangle(corner, width, height, angle=turn, rotation_point="center", **style))
+        arrow = {"arrowstyle": "->", "connectionstyle": f"arc3,rad={-0.15 if clockwise else 0.15}"}
+        axes.annotate("", np.add((8, 6), 6.5 * along), (14.5, 6), arrowprops=arrow)
+        axes.set(xlim=(0, 16), ylim=(12, 0), xlabel="x", ylabel="y", aspect=1)
+        axes.set_title(f"angle {angle}, clockwise={clockwise}", fontsize=10)
+    return figure
+
+
 def draw_all(folder: Path):
     folder.mkdir(parents=True, exist_ok=True)
-    for draw in (conventions, boxes):
+    for draw in (conventions, boxes, angles):
         draw().savefig(folder / f"{draw.__name__}.png", dpi=130)
     runpy.run_path(Path(__file__).parent / "examples" / "coarsen_land.py")["figure"].savefig(
         folder / "coarsen_land.png"

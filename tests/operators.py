@@ -55,14 +55,21 @@ def listed(name, array):
     return [array] if OPERATORS[name].family is Family.PYRAMID_BOXES else array
 
 
+def options_of(name, extra):
+    options = OPTIONS[name] | extra
+    if OPERATORS[name].family is Family.SEGMENTS and np.ndim(options.get("mask")) == 3:
+        options["mask"] = options["mask"][:, None]  # Segments have no channel axis that a mask could leave out.
+    return options
+
+
 def forward(name, x, **extra):
-    return OPERATORS[name].function(listed(name, x), **OPTIONS[name] | extra)
+    return OPERATORS[name].function(listed(name, x), **options_of(name, extra))
 
 
 def backward(name, grad, x, **extra):
-    options = OPTIONS[name] | extra
-    if options.pop("rng", None) is not None:
-        options.setdefault("indices", forward(name, x, return_indices=True)[1])
+    options = options_of(name, extra)
+    if options.pop("rng", None) is not None and "indices" not in options:
+        options["indices"] = forward(name, x, return_indices=True)[1]
     if "out" in options:
         options["out"] = listed(name, options["out"])
     grads = [grad] + [np.zeros(SHAPE, np.asarray(grad).dtype) for _ in range(OPERATORS[name].cell_results)]

@@ -185,3 +185,23 @@ def test_on_a_cluster_of_two_processes():
 
 def test_a_generalised_mean_with_a_tiny_p():
     assert lazy.global_lp_pool(da.ones(8, chunks=1), p=0.002, mean=True, layout="L").compute() == pytest.approx([1])
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 40), (2, 3, 12, 14, 16)])
+def test_boxes_in_series_and_volumes(shape):
+    rng, rank, reads = np.random.default_rng(0), len(shape) - 2, []
+    x, low = rng.standard_normal(shape, np.float32), rng.uniform(-3, 12, (9, rank))
+    rois = np.column_stack([rng.integers(-1, 2, 9), low, low + rng.uniform(0, 9, (9, rank))])
+    scales, lazy = (0.7, 1, 0.9)[:rank], da.from_array(x, 5)
+    np.testing.assert_array_equal(pooling.dask.roi_align(lazy, rois, 2, scales), pooling.roi_align(x, rois, 2, scales))
+    watched = lazy.map_blocks(lambda block: reads.append(block.shape) or block, meta=x[:0])
+    pooling.dask.roi_align(watched, [[0, *[1] * rank, *[3] * rank]], 2).compute(scheduler="sync")
+    assert len(reads) == 1
+
+
+def test_taps():
+    x = np.random.default_rng(0).standard_normal((2, 3, 17, 19))
+    for options in ({}, {"border": "wrap"}):
+        lazy = pooling.dask.max_pool(da.from_array(x, 5), 3, 2, 1, return_taps=True, **options)
+        for ours, expected in zip(lazy, pooling.max_pool(x, 3, 2, 1, return_taps=True, **options), strict=True):
+            np.testing.assert_array_equal(ours.compute(), expected, strict=True)

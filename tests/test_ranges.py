@@ -134,3 +134,26 @@ def test_gradients_do_not_drift(layout):
         )
     crop = pooling.crop_and_resize_backward(tenths(1, 2, 300, 300), small, [[0, 0, 0, 0]], [0], 300, layout=layout)
     check(crop[0], 300**2)
+
+
+@pytest.mark.parametrize("size", [3, 5, 6, 7, 10, 12, 25, 49, 100, 121, 127, 129, 169, 196, 225, 254, 255])
+def test_every_mean_of_bytes_is_rounded_to_even(size):
+    totals = np.arange(255 * size + 1)
+    x = ((totals + np.arange(size)[:, None]) // size).astype(np.uint8)
+    np.testing.assert_array_equal(pooling.avg_pool(x, size, axes=0, dtype=np.uint8)[0], np.rint(totals / size))
+
+
+@pytest.mark.parametrize("size", [129, 1000, 6400, 6401])
+def test_tall_overlapping_sums_do_not_drift(size):
+    means = pooling.avg_pool(np.full((size + 300, 40), 0.1, np.float32), (size, 3), 1)
+    np.testing.assert_allclose(means, 0.1, 1e-5)
+
+
+def test_long_weighted_windows():
+    x = np.random.default_rng(0).random((150, 160))
+    windows = np.lib.stride_tricks.sliding_window_view(x, (140, 131))
+    expected = (windows**2).sum((2, 3)) / windows.sum((2, 3))
+    np.testing.assert_allclose(pooling.weighted_pool(x.astype(np.float32), (140, 131), 1), expected, 1e-5)
+    x[7, 9] = -1
+    with pytest.raises(ValueError, match="negative"):
+        pooling.weighted_pool(x, (140, 131), 1)

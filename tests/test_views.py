@@ -113,6 +113,7 @@ def test_every_type(name, dtype):
         "max_pool",
         "min_pool",
         "adaptive_max_pool",
+        "fractional_max_pool",
         "global_max_pool",
         "global_min_pool",
         "mode_pool",

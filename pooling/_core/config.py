@@ -20,7 +20,7 @@ from pooling._runtime import (
     thread_count,
 )
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 
 

@@ -63,7 +63,7 @@ def _samples(frame: Frame, rng: Any, samples: Any, real: Any) -> Array:
     others.sort(key=lambda axis: axis == layout.channel)
     shape = (*[frame.shape[axis] for axis in others], rank)
     if samples is None:
-        given = generator(rng).random(shape, real)
+        given = generator(rng).random(shape, np.float32)
     elif rng is not None:
         raise ValueError("rng and samples both place the windows; leave out one of them")
     else:
