@@ -26,11 +26,15 @@ def row(job):
     return f"| {job.name} | {times['ours'] * 1e6:,.0f} | {rival} | {bold}{ratio:.2f}{bold} | {job.target:.2g} |"
 
 
-if __name__ == "__main__":
+def table(pattern=""):
+    """Yield the lines of the table, each as soon as it is measured."""
     for library in (pooling, numba):
         library.set_num_threads(1)
     cv2.setNumThreads(1)
-    print("| job | µs | fastest rival | rival/ours | target |\n|---|--:|---|--:|--:|")
-    for job in JOBS:
-        if re.search(sys.argv[1] if sys.argv[1:] else "", job.name):
-            print(row(job), flush=True)
+    yield "| job | µs | fastest rival | rival/ours | target |\n|---|--:|---|--:|--:|"
+    yield from (row(job) for job in JOBS if re.search(pattern, job.name))
+
+
+if __name__ == "__main__":
+    for line in table(*sys.argv[1:]):
+        print(line, flush=True)

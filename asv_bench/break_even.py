@@ -11,7 +11,16 @@ from torch.nn import functional
 import pooling.torch
 from pooling.torch import _break_even
 
-SHAPES = [(8, 8, 8), (32, 10, 10), (64, 14, 14), (64, 28, 28), (2048, 7, 7), (64, 56, 56), (64, 112, 112), (256, 112, 112)]
+SHAPES = [
+    (8, 8, 8),
+    (32, 10, 10),
+    (64, 14, 14),
+    (64, 28, 28),
+    (2048, 7, 7),
+    (64, 56, 56),
+    (64, 112, 112),
+    (256, 112, 112),
+]
 CALLS = {
     "max 2x2": ("max_pool2d", 2),
     "max 3x3, stride 2": ("max_pool2d", 3, 2, 1),
@@ -39,7 +48,10 @@ def ratio(name, *arguments, shape, memory_format, trains):
         larger = functional.interpolate(x, scale_factor=2)
         arguments = functional.max_pool2d(torch.rand_like(larger), 2, return_indices=True)[1], *arguments
     x = (x.flatten(2) if "1d" in name else x).requires_grad_(trains)
-    calls = {key: partial(getattr(each, name), x, *arguments) for key, each in [("ours", pooling.torch), ("peer", functional)]}
+    calls = {
+        key: partial(getattr(each, name), x, *arguments)
+        for key, each in [("ours", pooling.torch), ("peer", functional)]
+    }
     if trains:
         grad = torch.ones_like(first(calls["peer"]()))
         calls = {key: lambda call=call: torch.autograd.grad(first(call()), x, grad) for key, call in calls.items()}
@@ -57,7 +69,9 @@ if __name__ == "__main__":
         _break_even.LEAST.update(dict.fromkeys(_break_even.LEAST, (0,) * 5))
     for trains in (False, True):
         for memory_format in (torch.contiguous_format, torch.channels_last):
-            print(f"\n{memory_format}{', with backward' * trains}\n{'cells':18}", *[f"{math.prod(s):7}" for s in SHAPES])
+            print(
+                f"\n{memory_format}{', with backward' * trains}\n{'cells':18}", *[f"{math.prod(s):7}" for s in SHAPES]
+            )
             for label, call in CALLS.items():
                 ratios = [ratio(*call, shape=shape, memory_format=memory_format, trains=trains) for shape in SHAPES]
                 print(f"{label:18}", *[f"{each:7.2f}" for each in ratios], flush=True)

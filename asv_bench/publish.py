@@ -1,22 +1,29 @@
-"""Run the whole race, and write its tables and chart into the manual. It takes about a quarter of an hour."""
+"""Run the whole race, and write its tables and chart into the manual. It takes about half an hour."""
 
 import argparse
 import json
 import platform
 import re
 from importlib.metadata import version
-from itertools import groupby
+from itertools import groupby, product
 from pathlib import Path
+from statistics import geometric_mean
 
+import arrays
 import race
 from benchmarks.catalogue import GROUPS
+from benchmarks.workload import LAYOUTS
 from matplotlib.figure import Figure
 from random_workloads import random_workloads
 
 from pooling import _kernels, _runtime
 
 DOCS = Path(__file__).parent.parent / "docs"
-LIBRARIES = ("numpy", "torch", "torchvision", "onnxruntime", "openvino", "opencv-python-headless", "tinybrain")
+LIBRARIES = (
+    *("numpy", "torch", "torchvision", "onnxruntime", "openvino", "opencv-python-headless", "tinybrain"),
+    *("scipy", "xarray", "bottleneck", "numbagg", "tensorstore"),
+)
+KINDS = ("float32", "float64", "float16", "uint8", "uint16", "layers")
 TITLES = {
     "networks": "Network layers",
     "nearby": "Nearby shapes",
@@ -42,6 +49,7 @@ def measure(seed):
         *rows(GROUPS),
         *rows({"torch": drop_ins}, "--torch", "--layout", "N"),
         *rows({"random": random_workloads(seed, 200)}),
+        *rows({kind: random_workloads(seed, 200, kind) for kind in KINDS}, "--threads", "1", "--rounds", "2"),
     ]
 
 
@@ -63,6 +71,18 @@ def table(one, two, keep):
     return head + "|---|---|--:|---|--:|--:|---|--:|\n" + "".join(lines)
 
 
+def table_of_kinds(rows):
+    text = "| type | layout | shapes | with a peer | won | slower than a peer | geometric mean | worst |\n"
+    text += "|---|---|--:|--:|--:|--:|--:|--:|\n"
+    for kind, layout in product(KINDS, LAYOUTS):
+        if chosen := [row for row in rows if (row["group"], row["layout"]) == (kind, layout)]:
+            speedups = [row["peer"] / row["ours"] for row in chosen if row["peer"]]
+            counts = len(chosen), len(speedups), sum(map(race.is_won, chosen)), sum(each < 1 for each in speedups)
+            figures = f"{geometric_mean(speedups):.1f} | {min(speedups):.2f}" if speedups else " | "
+            text += f"| {kind} | {layout} | {' | '.join(map(str, counts))} | {figures} |\n"
+    return text
+
+
 def processor():
     return ", ".join(
         f"{key} {re.search(rf'^{key}.: (.*)$', Path('/proc/cpuinfo').read_text(), re.M)[1]}".removeprefix("model name ")
@@ -70,7 +90,7 @@ def processor():
     )
 
 
-def page(rows, seed):
+def page(rows, array_table, seed):
     versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
     text = (
         "# Race results\n\n"
@@ -79,7 +99,7 @@ def page(rows, seed):
         f"Machine: {processor()}. Build: {_kernels.instruction_set}, {_runtime.COMPILER}, "
         f"Python {platform.python_version()}. Peers: {versions}.\n"
     )
-    for group, members in groupby(rows, lambda row: row["group"]):
+    for group, members in groupby([row for row in rows if row["group"] in TITLES], lambda row: row["group"]):
         one, two = (list(each) for _, each in groupby(members, lambda row: row["threads"]))
         text += f"\n## {TITLES[group]}\n\nOne thread: {race.summary(one)}. Two: {race.summary(two)}.\n\n"
         if group == "random":
@@ -87,7 +107,9 @@ def page(rows, seed):
             text += table(one, two, lambda *both: any(row["peer"] and row["peer"] < row["ours"] for row in both))
         else:
             text += table(one, two, lambda *both: True)
-    return text
+    text += "\n## Random shapes of each type\n\nOn one thread. "
+    text += f"The *layers* are float32 maxima and averages of planes 6 to 160 cells across.\n\n{table_of_kinds(rows)}"
+    return f"{text}\n## Rasters, volumes and series\n\nOn one thread. Missed targets are in bold.\n\n{array_table}"
 
 
 def chart(rows):
@@ -117,5 +139,6 @@ if __name__ == "__main__":
     rows = measure(options.seed)
     if options.json:
         options.json.write_text(json.dumps(rows))
-    (DOCS / "results.md").write_text(page(rows, options.seed))
+    array_table = "".join(f"{line}\n" for line in arrays.table())
+    (DOCS / "results.md").write_text(page(rows, array_table, options.seed))
     chart(rows).savefig(DOCS / "race.png", dpi=110)

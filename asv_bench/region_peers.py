@@ -89,7 +89,9 @@ def sample_volume(problem, x):
 def rotated_peer(problem, threads, x):
     options, boxes, images = problem.options, problem.rois[:, 1:].copy(), problem.rois[:, 0].astype(np.int32)
     size, ratio, scale = options["output_size"], options["sampling_ratio"], options["spatial_scale"]
-    return open_vino_native(threads, lambda ops, x: ops.roi_align_rotated(x, boxes, images, size, size, ratio, scale, False), x)
+    return open_vino_native(
+        threads, lambda ops, x: ops.roi_align_rotated(x, boxes, images, size, size, ratio, scale, False), x
+    )
 
 
 def region_peers(problem, threads):

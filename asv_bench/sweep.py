@@ -57,7 +57,10 @@ def series(base):
         yield "block", [(k, with_options(kernel_size=k, stride=k, padding=0)) for k in WINDOWS[:12]]
         yield "stride", [(s, with_options(kernel_size=5, stride=s)) for s in (1, 2, 3, 4, 5)]
     if row.family is Family.ADAPTIVE or base.boxes:
-        yield "bins", [(n, with_options(output_size=n)) for n in (2, 3, 5, 7, 8, 9, 14, 15, 28) if "ps_" not in base.name]
+        yield (
+            "bins",
+            [(n, with_options(output_size=n)) for n in (2, 3, 5, 7, 8, 9, 14, 15, 28) if "ps_" not in base.name],
+        )
     if base.segment:
         yield "segment", [(n, replace(base, segment=n)) for n in (2, 4, 8, 16, 32, 64, 128, 256, 1024)]
         yield "channels", [(n, with_options((1, n, CELLS // n))) for n in (1, 2, 3, 4, 7, 8, 9, 16, 33, 64, 65, 200)]
@@ -68,7 +71,10 @@ def series(base):
         yield "width", [(n, sized(16, 24, n)) for n in widths if not base.boxes]
         yield "map", [(n, sized(16, n, n)) for n in (10, 14, 20, 28, 40, 56, 80, 112, 160, 250, 260, 360)]
     yield "type", [(name, replace(base, dtype=name)) for name in TYPES if "float" in name or not base.is_backward]
-    yield "layout", [(name, replace(base, layouts=(name,))) for name in ("NCHW", "NHWC", "c01b", "F")[: 2 if base.segment else 4]]
+    yield (
+        "layout",
+        [(name, replace(base, layouts=(name,))) for name in ("NCHW", "NHWC", "c01b", "F")[: 2 if base.segment else 4]],
+    )
     kinds = ["relu", "constant", "tiny", *["normal", "nan"] * (row.name not in ("weighted_pool", "stochastic_pool"))]
     yield "values", [(kind, replace(base, values=kind)) for kind in kinds]
     if "mask" in parameters:

@@ -146,7 +146,9 @@ def segment_peers(problem):
 
     return {
         "PyTorch": partial(through_torch, lambda cells: functional.embedding_bag(rows, cells, edges[:-1], mode=name)),
-        "PyTorch, segment_reduce": partial(through_torch, lambda cells: torch.segment_reduce(cells, name, offsets=edges)),
+        "PyTorch, segment_reduce": partial(
+            through_torch, lambda cells: torch.segment_reduce(cells, name, offsets=edges)
+        ),
     } | ({} if problem.workload.is_backward else {"NumPy": lambda: (reduce_at, lambda y: y.T[None])})
 
 

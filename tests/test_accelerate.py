@@ -223,7 +223,9 @@ def test_checkpoints_repeat_the_same_calls(reentrant):
 @pytest.mark.usefixtures("every_size")
 def test_autograd_keeps_only_taps():
     saved, x = [], X.clone().requires_grad_()
-    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: saved.append(tensor.dtype) or tensor, lambda same: same):
+    with torch.autograd.graph.saved_tensors_hooks(
+        lambda tensor: saved.append(tensor.dtype) or tensor, lambda same: same
+    ):
         pooling.torch.max_pool2d(x, 3, 2, 1)
     assert saved == [torch.uint8]
     jacobians = [

@@ -2,14 +2,13 @@
 
 import functools
 import math
-import sys
 
 import numpy as np
 import pytest
 import region_twin as twin
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import FLOATS, LAYOUTS, assert_close, assert_same, from_layout, named, numeric_gradient, to_layout
+from support import FLOATS, LAYOUTS, assert_close, assert_same, from_layout, golden, named, numeric_gradient, to_layout
 
 import pooling
 
@@ -73,9 +72,22 @@ def test_align_on_any_rank(seed, rank, mode):
         samples = [twin.corners_of(each) for each in samples] if mode == "onnx_max" else samples
         for each in samples:
             plane = np.tensordot(plane, each, (0, 1))
-        return outer([each[at] for each, at in zip(samples, np.unravel_index(plane.argmax(), plane.shape), strict=True)])
+        return outer(
+            [each[at] for each, at in zip(samples, np.unravel_index(plane.argmax(), plane.shape), strict=True)]
+        )
 
-    check("roi_align", x, weights_of, rois, size, rng, scales, ratio, aligned=aligned, **{"mode": mode} if mode != "avg" else {})
+    check(
+        "roi_align",
+        x,
+        weights_of,
+        rois,
+        size,
+        rng,
+        scales,
+        ratio,
+        aligned=aligned,
+        **{"mode": mode} if mode != "avg" else {},
+    )
 
 
 @few
@@ -105,18 +117,13 @@ def test_rotated(seed):
     check("roi_align_rotated", x, lambda k, place, _: weights(k, *place), rois, size, rng, scale, ratio, **options)
 
 
-@pytest.mark.parametrize("clockwise", [False, True])
-@pytest.mark.parametrize("ratio", [0, 2])
-def test_rotated_against_openvino(ratio, clockwise, monkeypatch):
-    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # OpenVINO then sends no usage data.
-    openvino, rng = pytest.importorskip("openvino"), np.random.default_rng(0)
-    x = rng.standard_normal((2, 5, 20, 27), np.float32)
-    boxes, images = np.float32(rng.random((30, 5)) * [54, 40, 40, 30, 7]), rng.integers(2, size=30)
-    source = openvino.opset15.parameter(x.shape, np.float32)
-    node = openvino.opset15.roi_align_rotated(source, boxes, np.int32(images), 3, 4, ratio, 0.5, clockwise)
-    model = openvino.compile_model(openvino.Model(node, [source]), "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
-    ours = pooling.roi_align_rotated(x, np.column_stack([images, boxes]), (3, 4), 0.5, ratio, clockwise=clockwise)
-    np.testing.assert_allclose(ours, model(x)[0], atol=1e-4)
+@golden("openvino_ROIAlignRotated")
+def test_rotated_against_openvino(params, arrays):
+    rois, size = np.column_stack([arrays["batch_indices"], arrays["rois"]]), (params["pooled_h"], params["pooled_w"])
+    ours = pooling.roi_align_rotated(
+        arrays["x"], rois, size, params["spatial_scale"], params["sampling_ratio"], clockwise=params["clockwise_mode"]
+    )
+    np.testing.assert_allclose(ours, arrays["y"], atol=1e-4)
 
 
 def ramp(t):
@@ -181,7 +188,11 @@ LARGE = {
 @pytest.mark.parametrize("case", LARGE)
 def test_the_same_bits_at_every_thread_count(case, layout, no_back_off):
     (name, shape, boxes), rng, results = LARGE[case], np.random.default_rng(0), []
-    planar, rois, layouts = rng.standard_normal(shape, np.float32), boxes(rng), {"layout": named(layout, len(shape) - 2)}
+    planar, rois, layouts = (
+        rng.standard_normal(shape, np.float32),
+        boxes(rng),
+        {"layout": named(layout, len(shape) - 2)},
+    )
     x = to_layout(planar, layout)
     for threads in (1, 2, 5):
         pooling.set_num_threads(threads)

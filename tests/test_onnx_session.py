@@ -15,7 +15,8 @@ from pooling.onnx import InferenceSession  # noqa: E402
 
 RNG = np.random.default_rng(0)
 DETECTOR = """
-    (float[N, 4, H, W] x, float[K, 4] boxes, int64[K] images, bool flag) => (float[K, 4, 3, 3] y, float[N, 4, H, W] map) {
+    (float[N, 4, H, W] x, float[K, 4] boxes, int64[K] images, bool flag)
+    => (float[K, 4, 3, 3] y, float[N, 4, H, W] map) {
         map = Conv(x, weight)
         [first] crops = RoiAlign <output_height = 3, output_width = 3, sampling_ratio = 2> (map, boxes, images)
         mixed = Conv(crops, weight)
@@ -56,7 +57,9 @@ def assert_agrees(source, inputs, served, *options):
     for mine, other in zip(ours.run(None, inputs), theirs.run(None, inputs), strict=True):
         np.testing.assert_allclose(mine, other, 1e-4, 1e-4, strict=True)
     for method in ("get_inputs", "get_outputs"):
-        described = [[(each.name, each.shape, each.type) for each in getattr(both, method)()] for both in (ours, theirs)]
+        described = [
+            [(each.name, each.shape, each.type) for each in getattr(both, method)()] for both in (ours, theirs)
+        ]
         assert described[0] == described[1]
     return ours
 
@@ -110,7 +113,8 @@ NODES = {
 @pytest.mark.parametrize("odd", [None, np.nan, -np.inf])
 @pytest.mark.parametrize("node", NODES)
 def test_single_nodes(node, odd):
-    text = f"(float[N, C, H, W] x, float[K, 4] boxes, int64[K] images, float[K, 5] rois) => (float[A, B, D, E] y) {{ y = {node} }}"
+    text = "(float[N, C, H, W] x, float[K, 4] boxes, int64[K] images, float[K, 5] rois) => (float[A, B, D, E] y) "
+    text += f"{{ y = {node} }}"
     inputs = feed()
     del inputs["flag"]
     inputs["rois"] = np.column_stack([inputs["images"], inputs["boxes"]]).astype(np.float32)

@@ -37,7 +37,11 @@ def test_taps(seed, rank, name, is_long):
     if dtype.kind != "i" and rng.integers(2):
         planar[rng.random(shape) < 0.5 / kernel.prod()] = np.nan
     valid, border = rng.random(shape) < rng.choice([1, 1, 0.3]), rng.choice([None, None, None, "wrap", "nearest"])
-    options = {"layout": named(layout, rank), "border": border, "mask": None if valid.all() else to_layout(valid, layout)}
+    options = {
+        "layout": named(layout, rank),
+        "border": border,
+        "mask": None if valid.all() else to_layout(valid, layout),
+    }
     function, backward = getattr(pooling, f"{name}_pool"), getattr(pooling, f"{name}_pool_backward")
     x, window = to_layout(planar, layout), (kernel, stride, padding, dilation)
     y, taps = function(x, *window, return_taps=True, **options)

@@ -217,7 +217,8 @@ def test_opcheck(name, memory_format, monkeypatch):
     monkeypatch.setattr(_operators, "forward_op", lambda *arguments: calls.append(arguments) or operator(*arguments))
     CALLS[name](features(memory_format))
     arguments = [
-        each.detach().requires_grad_(each.requires_grad) if torch.is_tensor(each) else each for each in calls[-1 if name == "unpool" else 0]
+        each.detach().requires_grad_(each.requires_grad) if torch.is_tensor(each) else each
+        for each in calls[-1 if name == "unpool" else 0]
     ]
     assert set(torch.library.opcheck(operator, tuple(arguments)).values()) == {"SUCCESS"}
 
@@ -236,11 +237,16 @@ def test_inductor_with_changing_shapes():
     model = torch.nn.Sequential(
         torch.nn.MaxPool2d(3, 2, 1, ceil_mode=True), torch.nn.ReLU(), torch.nn.AdaptiveAvgPool2d(2)
     )
-    compiled = torch.compile(ours.accelerate(copy.deepcopy(model)), fullgraph=True, dynamic=True)
+    accelerated = ours.accelerate(copy.deepcopy(model))
+
+    def both(x):
+        return accelerated(x), ours.adaptive_avg_pool2d(ours.max_pool2d(x, 3, 2, 1, ceil_mode=True).relu(), 2)
+
+    compiled = torch.compile(both, fullgraph=True, dynamic=True)
     for size in (9, 12, 15):
         x = torch.randn(2, 3, size, size + 4)
-        assert_close(compiled(x), model(x))
-    assert count_served() == 6
+        assert_close(compiled(x), (model(x), model(x)))
+    assert count_served() == 6  # The compiler keeps the modules' windows, which it can fuse.
 
 
 @pytest.mark.parametrize("memory_format", [torch.contiguous_format, torch.channels_last], ids=str)

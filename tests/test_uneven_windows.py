@@ -14,7 +14,9 @@ seeds = st.integers(0, 2**32)
 
 def draw_values(rng, shape):
     dtype = rng.choice([*FLOATS, *INTEGERS], p=[0.34, 0.2, 0.05, 0.05, *[0.04] * 9])
-    x = (rng.integers(2 if dtype.kind == "b" else 100, size=shape) + rng.random(shape) * (dtype.kind not in "biu")).astype(dtype)
+    x = (
+        rng.integers(2 if dtype.kind == "b" else 100, size=shape) + rng.random(shape) * (dtype.kind not in "biu")
+    ).astype(dtype)
     form = rng.integers(4)
     return np.asfortranarray(x) if form == 0 else np.pad(x, 1)[(slice(1, -1),) * x.ndim] if form == 1 else guarded(x)
 
@@ -109,7 +111,10 @@ def test_fractional(seed, rank):
     lengths = rng.integers(1, (400, 60, 12)[rank - 1], rank)
     kernel = np.minimum(rng.integers(1, rng.choice([4, 20]), rank), lengths)
     size = rng.integers(1, np.minimum(lengths - kernel + 1, (200, 9, 4)[rank - 1]) + 1)
-    planar, samples = draw_values(rng, (2, channels := rng.choice([1, 3, 9]), *lengths)), rng.random((2, channels, rank))
+    planar, samples = (
+        draw_values(rng, (2, channels := rng.choice([1, 3, 9]), *lengths)),
+        rng.random((2, channels, rank)),
+    )
     real = np.float64 if planar.dtype == np.float64 else np.float32
     expected, winners = np.zeros((2, channels, *size), planar.dtype), np.zeros((2, channels, *size), np.int64)
     for n, c, *place in np.ndindex(expected.shape):

@@ -71,13 +71,16 @@ FAMILY = both_ways(
     Workload("probabilistic", "probabilistic_max_pool", (64, 48, 32, 32), {"kernel_size": 2}, layouts=("c01b", "NCHW")),
 )
 
+
 def segments(name, channels, length, mean, reduction="avg"):
     options = {"reduction": reduction}
     return Workload(name, "segment_pool", (1, channels, length), options, layouts=("NHWC",), segment=mean)
 
 
 def fractional(name, shape, kernel, size):
-    return Workload(name, "fractional_max_pool", shape, {"kernel_size": kernel, "output_size": size}, layouts=TWO_LAYOUTS)
+    return Workload(
+        name, "fractional_max_pool", shape, {"kernel_size": kernel, "output_size": size}, layouts=TWO_LAYOUTS
+    )
 
 
 UNEVEN = [
@@ -186,7 +189,10 @@ GROUPS = {
 # The race leaves these to arrays.py or has no peer for them, but asv tracks them too.
 _RASTER = (2, 4, 256, 256)
 UNRACED = both_ways(
-    *[window(f"{name} 5x5", f"{name}_pool", _RASTER, 5, 2, layouts=PLANAR) for name in ("var", "std", "median", "mode")],
+    *[
+        window(f"{name} 5x5", f"{name}_pool", _RASTER, 5, 2, layouts=PLANAR)
+        for name in ("var", "std", "median", "mode")
+    ],
     window("quantile 5x5", "quantile_pool", _RASTER, 5, 2, 0, {"q": 0.9}, layouts=PLANAR),
     Workload("global quantile", "global_quantile_pool", _RASTER, {"q": 0.9}, layouts=PLANAR),
     *[

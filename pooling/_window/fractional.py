@@ -28,7 +28,6 @@ from pooling._window.plan import CACHED_PLANS, MOST_FLOAT32_TERMS, ForwardPlan
 from pooling._window.reduction import MAX, Reduction, selection
 from pooling._windows import backward
 
-
 _LARGEST_SAMPLE = 1024  # Samples outside 0 to 1 place windows too, and PyTorch's own tests use some.
 
 

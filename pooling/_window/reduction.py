@@ -181,7 +181,9 @@ def _divides_exactly(largest_sum: int, divisor: int) -> bool:
 def integer_sum_lane(source: DType, terms: int, divisor: int) -> str:
     """Return the narrowest lane type in which a sum of integers, or its rounded quotient by `divisor`, is exact."""
     largest_sum = terms << 8 * source.itemsize
-    if source.kind != "i" and (largest_sum <= 2**15 if divisor.bit_count() == 1 else _divides_exactly(largest_sum, divisor)):
+    if source.kind != "i" and (
+        largest_sum <= 2**15 if divisor.bit_count() == 1 else _divides_exactly(largest_sum, divisor)
+    ):
         return "uint16"
     # One spare bit keeps a rounded quotient on the right side of a tie.
     return "float32" if largest_sum <= 2**23 else "float64" if largest_sum <= 2**52 else "int64"

@@ -38,7 +38,7 @@ class _Served:
     def __init__(self, node: NodeProto, model: ModelProto, open_session: Open) -> None:
         opsets = {each.domain.replace("ai.onnx", ""): each.version for each in model.opset_import}
         self.node = NodeProto.FromString(node.SerializeToString())  # A copy does not keep the model's weights alive.
-        kind = next(each for each in OPS if each.__name__ == node.op_type)
+        kind: Any = next(each for each in OPS if each.__name__ == node.op_type)
         self.operator = kind(self.node, {"opsets": opsets, "log": lambda *_: None, "new_ops": None})
         self.inputs, self.output, self.open_session = list(node.input), node.output[0], open_session
         self.versions = {"opset_imports": [helper.make_opsetid("", opsets[""])], "ir_version": model.ir_version}

@@ -19,7 +19,7 @@ def require_module(model: Any) -> None:
         raise TypeError(f"model must be a torch.nn.Module, got {type(model).__name__}")
 
 
-def _original(module: nn.Module) -> type[nn.Module]:
+def _original(module: nn.Module) -> Any:
     return vars(type(module)).get("_pooling_original", type(module))
 
 
@@ -69,8 +69,8 @@ def accelerate[Model: nn.Module](model: Model) -> Model:
     # A single layer makes too few calls for it to pay to turn the mode off.
     for child in [child for caller in callers for child in _called_children(caller)]:
         if id(child) in candidates and next(child.children(), None) is not None:
-            classes[id(child)] = scoped(type(child), False)
-    classes |= {id(caller): scoped(type(caller), True) for caller in callers}
+            classes[id(child)] = scoped(_original(child), False)
+    classes |= {id(caller): scoped(_original(caller), True) for caller in callers}
     for module in fresh:
         module.__class__ = classes.get(id(module), type(module))
     return model

@@ -3,6 +3,7 @@
 from typing import Any
 
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 
 from pooling.torch import _indexed, _windows
 
@@ -14,6 +15,9 @@ class Accelerated(nn.Module):
     arguments: tuple[str, ...]
 
     def forward(self, input: Tensor, *rois: Any, **named_rois: Any) -> Any:
+        if is_compiling() and not (rois or named_rois):
+            # The compiler fuses a window with the operations around it, which gains more than our kernel would.
+            return super().forward(input)
         settings = [getattr(self, name) for name in self.arguments]
         if rois or named_rois:
             return type(self).function(input, *rois, *named_rois.values(), *settings)
@@ -21,7 +25,9 @@ class Accelerated(nn.Module):
 
 
 class _Unpooling(Accelerated):
-    def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Any:  # type: ignore[override]
+    def forward(self, input: Tensor, indices: Tensor, output_size: Any = None) -> Any:
+        if is_compiling():
+            return super(Accelerated, self).forward(input, indices, output_size)
         return type(self).function(input, indices, *[getattr(self, name) for name in self.arguments], output_size)
 
 

@@ -174,7 +174,7 @@ class _Pooling(torch.autograd.Function):
         _save(ctx, name, x, first, second, results[1])
         return results
 
-    backward = staticmethod(_differentiate)  # type: ignore[assignment]
+    backward = staticmethod(_differentiate)
 
 
 def _tapped_cells(grad: Tensor, taps: Tensor, options: Options) -> Tensor:
@@ -234,5 +234,5 @@ def call(
     if not is_unwatched(x, *others):
         return forward_op(name, x, *others, *pack(options), contiguous, locates)
     if records:
-        return _Pooling.apply(name, x, *others, options, contiguous, locates)  # type: ignore[no-untyped-call]
+        return _Pooling.apply(name, x, *others, options, contiguous, locates)
     return _run_forward(name, x, others, options, contiguous, locates)

@@ -1,7 +1,7 @@
 """Subclasses of a model's own modules, whose `forward` turns the serving of functional calls on or off."""
 
 import copyreg
-from functools import cache, wraps
+from functools import cache, update_wrapper
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -28,23 +28,22 @@ def _serve(forward: Any, module: nn.Module, arguments: Any, options: Any) -> Any
     return result
 
 
-def revive(original: type[nn.Module], serves: bool) -> nn.Module:
+def revive(original: Any, serves: bool) -> nn.Module:
     """Return an empty module of a scoped class. Stored models name this function, so it must stay as it is."""
     scoped_class: Any = scoped(original, serves)
     return scoped_class.__new__(scoped_class)
 
 
 @cache
-def scoped(original: type[nn.Module], serves: bool) -> type[nn.Module]:
+def scoped(original: Any, serves: bool) -> type[nn.Module]:
     """Return the subclass that `serves` the calls of its `forward`, or that keeps the mode out of it."""
 
-    @wraps(original.forward)
     def forward(self: nn.Module, *arguments: Any, **options: Any) -> Any:
         if is_compiling():
             return original.forward(self, *arguments, **options)
         if serves:
             return run_with(None, _serve, original.forward, self, arguments, options)
-        return run_with(WATCHER.get() and Serving(False), original.forward, self, *arguments, **options)
+        return run_with(Serving(False) if WATCHER.get() else None, original.forward, self, *arguments, **options)
 
     def reduce(self: nn.Module, protocol: int) -> Any:
         recipe = original.__reduce_ex__(self, protocol)
@@ -53,7 +52,8 @@ def scoped(original: type[nn.Module], serves: bool) -> type[nn.Module]:
 
     # A compiler keeps only a few versions of one piece of code.
     forward.__code__ = forward.__code__.replace(co_name="forward")
-    members = {"__module__": original.__module__, "__qualname__": original.__qualname__, "__doc__": original.__doc__}
+    update_wrapper(forward, original.forward)
+    members = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
     members |= {"forward": forward, "__reduce_ex__": reduce, "_pooling_original": original}
-    subclass: type[nn.Module] = type(original)(original.__name__, (original,), members)  # type: ignore[misc]
+    subclass: type[nn.Module] = type(original)(original.__name__, (original,), members)
     return subclass

@@ -7,7 +7,7 @@ slows every operation a little and turns off PyTorch's fused attention.
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import wraps
+from functools import update_wrapper
 from typing import Any, Protocol
 
 import torch
@@ -52,7 +52,7 @@ class Serving(TorchFunctionMode):
         self.serves, self.calls, self.paying_calls = serves, 0, 0
         self.hooks = _top_saved_tensors_default_hooks(True)
 
-    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:  # type: ignore[override]
+    def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
         if is_compiling():
             return function(*arguments, **options or {})
         if function in REPLACED:
@@ -64,7 +64,7 @@ class Serving(TorchFunctionMode):
                 return self._offer(name, REPLACED_IN_VISION[name], function, arguments, options or {})
         elif function in _COMPOSED:
             with self:
-                return redispatch_function(function, types, arguments, options or {})
+                return redispatch_function(function, types, arguments, options or {})  # type: ignore[no-untyped-call]
         return function(*arguments, **options) if options else function(*arguments)
 
     def _offer(self, name: str, ours: Function, theirs: Function, arguments: Any, options: Any) -> Any:
@@ -113,7 +113,6 @@ def drop_in[Call: Function](function: Call) -> Call:
     name = function.__name__
     theirs, direct = getattr(functional, name), getattr(torch, name) if name.startswith("max_pool") else None
 
-    @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
         if not is_compiling():
             if _len_torch_function_stack() and is_inside_mode():
@@ -136,6 +135,7 @@ def drop_in[Call: Function](function: Call) -> Call:
 
     # A compiler keeps only a few versions of one piece of code.
     call.__code__ = call.__code__.replace(co_name=name)
+    update_wrapper(call, function)
     REPLACED[theirs] = name, call
     if indexed := getattr(functional, f"{name}_with_indices", None):
         REPLACED[indexed] = name, with_indices

@@ -16,17 +16,29 @@ from runtime.arrays cimport Array, intp
 from runtime.sizes cimport floor_div
 from simd.convert cimport is_lane_type, prefetch_vectors, read_lanes, store_some
 from simd.vector cimport LANES, Vec, choose, lane_t, less, load, load_once, splat, store
+from tile.views cimport View
 
 
-cdef inline Vec load_column(const source_t* source, const Pass* step, intp at, intp lanes) noexcept nogil:
+cdef inline Vec load_cells(const View* view, intp at, intp lanes) noexcept nogil:
+    """Load the cells of a short row one by one, where a whole vector could pass the end of the array."""
     cdef lane_t[LANES] row
-    cdef Array array
-    if lanes == LANES or (is_lane_type(step.source.type) and at + LANES <= step.source.available):
-        return load_source(source + at)
-    array = Array(step.source.data, 0, step.source.itemsize, step.source.type, NULL)
+    cdef Array array = Array(view.data, 0, view.itemsize, view.type, NULL)
     store(row, splat(0))
     read_lanes(&array, at, lanes, row)
     return load(row)
+
+
+cdef inline Vec load_column(const source_t* source, const Pass* step, intp at, intp lanes) noexcept nogil:
+    if lanes == LANES or (is_lane_type(step.source.type) and at + LANES <= step.source.available):
+        return load_source(source + at)
+    return load_cells(&step.source, at, lanes)
+
+
+cdef inline Vec load_suffix(const View* target, const lane_t* cell, intp lanes) noexcept nogil:
+    cdef intp at = cell - <lane_t*>target.data
+    if lanes == LANES or at + LANES <= target.available:
+        return load_once(cell)
+    return load_cells(target, at, lanes)
 
 
 cdef inline Pair join(Rule* rule, Pair a, Pair b) noexcept nogil:
@@ -110,7 +122,7 @@ cdef inline void scan_strip(
             corner = splat(<lane_t>((origin + window * stride) * step.code_step))
             # Columns may overlap, so all are read before any is written.
             for i in range(STRIP):
-                joined[i].value = load_once(target + strip.target[i])
+                joined[i].value = load_suffix(&step.target, target + strip.target[i], lanes)
                 joined[i].second = load_once(target + strip.target[i] + plane) if locates else splat(0)
                 joined[i] = join(rule, joined[i], settled(total[i], is_long))
             for i in range(STRIP):

@@ -285,6 +285,8 @@ cdef void arrange_passes(Plan* plan) noexcept nogil:
                 grows = passes.way == AREAS and plan.axes[dim].targets > plan.axes[dim].sources
                 if (vertical | width) >> dim & 1 and grows == later:
                     add_pass(passes, 1 << dim)
+        if not passes.count:
+            add_pass(passes, 0)
     elif passes.direct:
         add_pass(passes, vertical | width)
     elif plan.needs.whole_windows:
