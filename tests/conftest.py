@@ -21,6 +21,7 @@ hypothesis.settings.register_profile(
 hypothesis.settings.register_profile(
     "thorough", hypothesis.settings.get_profile("seeded"), derandomize=False, max_examples=3000
 )
+hypothesis.settings.register_profile("brief", hypothesis.settings.get_profile("seeded"), max_examples=50)
 hypothesis.settings.load_profile("seeded")
 
 

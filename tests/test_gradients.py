@@ -27,7 +27,8 @@ def test_gradient_of_x(name, options):
     gradient = first(backward(name, grad, x, **options))
     for direction in rng.standard_normal((3, *SHAPE)) * 1e-7:
         change = first(forward(name, x + direction, **options)) - first(forward(name, x - direction, **options))
-        assert (gradient * direction).sum() == pytest.approx((change * grad).sum() / 2, 1e-5)
+        # The mean of a window with no valid cell is NaN, whatever x is.
+        assert (gradient * direction).sum() == pytest.approx(np.nansum(change * grad) / 2, 1e-5)
 
 
 @pytest.mark.parametrize(("name", "argument"), [("deformable_ps_roi_pool", "offsets"), ("crop_and_resize", "boxes")])

@@ -13,7 +13,7 @@ from support import FLOATS, LAYOUTS, assert_close, assert_same, from_layout, gol
 import pooling
 
 pytestmark = pytest.mark.usefixtures("isa")
-few, seeds = settings(max_examples=60), st.integers(0, 2**32)
+few, seeds = settings(max_examples=settings().max_examples * 2 // 5), st.integers(0, 2**32)
 
 
 def draw_map(rng, rank):

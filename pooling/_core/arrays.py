@@ -73,7 +73,7 @@ def as_array(name: str, value: Any) -> Array:
     refuse_masked_cells(name, value)
     if is_lazy(value):
         raise TypeError(f"{name} is a Dask array; pass {name}.compute(), or pool a Dask x lazily with pooling.dask")
-    if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
+    if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         if value.requires_grad or not value.is_cpu:
             raise TypeError(f"{name} needs gradients or is not on the CPU; use pooling.torch, or {name}.detach().cpu()")
         return tensor_to_array(value)

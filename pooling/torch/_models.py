@@ -60,7 +60,7 @@ def accelerate[Model: nn.Module](model: Model) -> Model:
     torch.Size([1, 1, 2, 2])
     """
     require_module(model)
-    if "torchvision" in sys.modules:
+    if sys.modules.get("torchvision"):
         import_module("pooling.torch._vision_modules")
     fresh = [module for module in model.modules() if _original(module) is type(module)]
     classes = {id(module): REPLACEMENTS[type(module)] for module in fresh if type(module) in REPLACEMENTS}
