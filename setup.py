@@ -156,7 +156,11 @@ class Build(build_ext):
         source = str(GENERATED / PYX / Path(each.path).with_suffix(".c"))
         flags = [*FLAGS, *each.flags, *["-O1"] * (each.path in WITHOUT_LOOPS), *USER_FLAGS]
         flags += self.openmp * (each.path == COMMON["pooling._runtime"])
-        folder = os.path.join(self.build_temp, hashlib.sha256(repr((each.macros, flags)).encode()).hexdigest()[:12])
+        # A linked file uses nothing of Python's, so the builds for all versions share its object.
+        is_shared = "PyMODINIT_FUNC" in dict(each.macros)
+        recipe = each.macros, flags, self.plat_name, os.environ.get("CC"), os.environ.get("CFLAGS")
+        objects = Path(self.build_temp).with_name("linked") if is_shared else Path(self.build_temp)
+        folder = str(objects / hashlib.sha256(repr(recipe).encode()).hexdigest()[:12])
         (target,) = self.compiler.object_filenames([source], output_dir=folder)
         if self.force or newer_group([source, str(PYX / "simd" / "vector.h")], target):
             self.compiler.compile([source], folder, list(each.macros), [str(PYX), get_include()], extra_postargs=flags)
