@@ -155,7 +155,7 @@ cdef inline void collect_run(
     cdef const char* taps = scatter.indices.data
     cdef intp at, last, channels = scatter.axes[CHANNEL].sources, step = scatter.axes[WIDTH].stride * channels
     cdef Holder[STRIP] copied
-    cdef const Holder* holders = &copied[0] if unrolled else given
+    cdef const Holder* holders = <const Holder*>&copied[0] if unrolled else given
     for at in range(unrolled):
         copied[at] = given[at]
     for _ in range(pixels):
