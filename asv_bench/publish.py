@@ -1,4 +1,4 @@
-"""Run the whole race, and write its tables and chart into the manual. It takes about half an hour."""
+"""Run the whole race, and write its tables and chart into the manual. It takes about an hour."""
 
 import argparse
 import json
@@ -40,7 +40,7 @@ TITLES = {
 }
 
 
-def measure(seed):
+def measure(seed, count):
     def rows(groups, *flags):
         return race.run(groups, race.parser().parse_args(["--rounds", "3", *flags]))
 
@@ -49,7 +49,7 @@ def measure(seed):
         *rows(GROUPS),
         *rows({"torch": drop_ins}, "--torch", "--layout", "N"),
         *rows({"random": random_workloads(seed, 200)}),
-        *rows({kind: random_workloads(seed, 200, kind) for kind in KINDS}, "--threads", "1", "--rounds", "2"),
+        *rows({kind: random_workloads(seed, count, kind) for kind in KINDS}, "--threads", "1", "--rounds", "2"),
     ]
 
 
@@ -90,12 +90,12 @@ def processor():
     )
 
 
-def page(rows, array_table, seed):
+def page(rows, array_table, seed, count):
     versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
     text = (
         "# Race results\n\n"
-        f"Written by `python asv_bench/publish.py --seed {seed}`; [Performance](performance.md) gives the method. "
-        "Rows that are not won are in bold.\n\n"
+        f"Written by `python asv_bench/publish.py --seed {seed} --count {count}`. "
+        "[Performance](performance.md) gives the method. Rows that are not won are in bold.\n\n"
         f"Machine: {processor()}. Build: {_kernels.instruction_set}, {_runtime.COMPILER}, "
         f"Python {platform.python_version()}. Peers: {versions}.\n"
     )
@@ -134,11 +134,12 @@ def chart(rows):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, required=True, help="for the random shapes; use one that nobody tuned for")
+    parser.add_argument("--count", type=int, default=200, help="how many random shapes of each type")
     parser.add_argument("--json", type=Path, help="also keep the rows in this file")
     options = parser.parse_args()
-    rows = measure(options.seed)
+    rows = measure(options.seed, options.count)
     if options.json:
         options.json.write_text(json.dumps(rows))
     array_table = "".join(f"{line}\n" for line in arrays.table())
-    (DOCS / "results.md").write_text(page(rows, array_table, options.seed))
+    (DOCS / "results.md").write_text(page(rows, array_table, options.seed, options.count))
     chart(rows).savefig(DOCS / "race.png", dpi=110)

@@ -120,3 +120,12 @@ def test_half_gradients_sent_to_one_cell_add_up(isa, dtype):
     assert_same(actual, np.array([[[0, -2.5, 0, 0, 0, 2]]], dtype))
     with pytest.raises(ValueError, match="indices"):
         pooling.max_pool_backward(grad, (1, 1, 6), 2, layout="NCL", indices=indices + 1)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("width", [1, 3])
+def test_scans_of_short_rows_stay_inside_the_result(isa, dtype, width):
+    x = np.random.default_rng(0).random((2, 60, width, 1)).astype(dtype)
+    out = guarded(np.zeros((2, 52, width, 1), dtype), True)
+    pooling.max_pool(x, (9, 1), 1, layout="NHWC", out=out)
+    assert_same(out, np.lib.stride_tricks.sliding_window_view(x, 9, 1).max(-1))
