@@ -49,6 +49,22 @@ def moving(operator, theirs, length, size, dtype):
     return ours, {"bottleneck": lambda: getattr(import_module("bottleneck"), theirs)(x, size)}
 
 
+def moving_mean_with_gaps(length, size):
+    x = field(length, "float64", 0.1)
+    ours = partial(pooling.avg_pool, x, size, 1, [(size - 1, 0)], nodata=np.nan)
+    return ours, {"bottleneck": lambda: import_module("bottleneck").move_mean(x, size, min_count=1)}
+
+
+def image_filter(kind, channels, dtype, size):
+    def theirs():
+        cv2 = import_module("cv2")
+        return cv2.blur(x, (size, size)) if kind == "box" else cv2.dilate(x, np.ones((size, size), np.uint8))
+
+    x = field((*IMAGE, channels) if channels > 1 else IMAGE, dtype)
+    pool = partial(pooling.avg_pool, border="mirror", dtype=dtype) if kind == "box" else pooling.max_pool
+    return partial(pool, x, size, 1, size // 2, axes=(0, 1)), {"OpenCV": theirs}
+
+
 def bordered(operator, shape, dtype, size, border):
     plain = partial(getattr(pooling, operator), field(shape, dtype), size, 1, size // 2, axes=(-2, -1))
     return partial(plain, border=border), {"plain padding": plain}
@@ -166,6 +182,28 @@ JOBS = [
             ((200, 300), "float32", 7, "SciPy", 20),
             ((200, 300), "float32", 19, "SciPy", 20),
         ]
+    ],
+    *[
+        # OpenCV rounds some means of integers the other way.
+        Job(
+            f"{kind} filter {size}x{size}, {name}", 2, partial(image_filter, kind, channels, dtype, size), kind == "max"
+        )
+        for kind in ("box", "max")
+        for name, channels, dtype, size in [
+            ("uint8", 1, "uint8", 3),
+            ("uint8", 1, "uint8", 15),
+            ("uint8 RGB", 3, "uint8", 5),
+            ("uint16", 1, "uint16", 7),
+            ("float32", 1, "float32", 9),
+        ]
+    ],
+    *[
+        Job(f"long mean of {size}, float64", 1.5, partial(moving, "avg_pool", "move_mean", 3 * 10**6, size, "float64"))
+        for size in (20, 1000)
+    ],
+    *[
+        Job(f"long mean of {size} with NaN, float64", 1, partial(moving_mean_with_gaps, 3 * 10**6, size))
+        for size in (20, 1000)
     ],
     Job("moving median of 25, float64", 2, partial(moving, "median_pool", "move_median", 400_000, 25, "float64")),
     Job("median of 8x8 blocks, float32", 4, partial(median_blocks, (1024, 1024), 8)),
