@@ -15,12 +15,12 @@ class Accelerated(nn.Module):
     arguments: tuple[str, ...]
 
     def forward(self, input: Tensor, *rois: Any, **named_rois: Any) -> Any:
-        if is_compiling() and not (rois or named_rois):
-            # The compiler fuses a window with the operations around it, which gains more than our kernel would.
-            return super().forward(input)
         settings = [getattr(self, name) for name in self.arguments]
         if rois or named_rois:
             return type(self).function(input, *rois, *named_rois.values(), *settings)
+        if is_compiling():
+            # The compiler fuses a window with the operations around it, which gains more than our kernel would.
+            return super().forward(input)
         return type(self).function(input, *settings)
 
 
