@@ -12,12 +12,16 @@ pytestmark = [pytest.mark.usefixtures("isa", "no_back_off"), pytest.mark.filterw
 
 # Each entry gives (N, C, *spatial) and a window for a number, and the numbers around the thresholds that it crosses.
 SWEEPS = {
-    "square windows": (lambda k: ((2, 5, 41, 67), (k, 1, k // 2)), [2, 3, 4, 5, 6, 7]),
-    "strided windows": (lambda k: ((2, 5, 61, 131), (k, 2, k // 2)), [2, 3, 4, 7, 8, 9]),
+    "square windows": (lambda k: ((2, 5, 41, 67), (k, 1, k // 2)), [2, 3, 4, 5, 7, 8, 9, 10]),
+    "strided windows": (lambda k: ((2, 5, 61, 131), (k, 2, k // 2)), [2, 3, 4, 5, 6, 9, 10]),
     "strides": (lambda s: ((2, 3, 70, 301), (s, s)), [3, 4, 5, 8, 9]),
     "taps in a pass": (lambda k: ((1, 3, 400, 19), ((k, 1), (k // 4, 1))), [128, 129]),
     "tall windows": (lambda k: ((1, 1, 300, 33), ((k, 1), 1)), [128, 129, 169, 170]),
-    "long windows": (lambda k: ((1, 3, 1500), (k, 1, k // 2)), [15, 16, 20, 21, 128, 129]),
+    "long windows": (lambda k: ((1, 3, 1500), (k, 1, k // 2)), [15, 16, 20, 21, 63, 64, 127, 128, 129, 1024, 1025]),
+    "long series": (lambda k: ((1, 1, 70_000), (k, 1, k // 2)), [10, 70]),
+    "planes to turn": (lambda n: ((1, n, 33, 50), (3, 3, 1)), [3, 4, 6, 7, 8, 13, 16, 43]),
+    "rows to turn": (lambda w: ((2, 8, 50, w), (5, 3, 2)), [12, 13, 320, 321]),
+    "windows to turn": (lambda k: ((2, 8, 300), (k, 3, k // 2)), [24, 25]),
     "short rows": (lambda w: ((4, 30, 21, w), (3, 2, 1)), [7, 8, 9, 15, 16, 17]),
     "short padded rows": (lambda w: ((4, 30, 21, w), (4, 1, 2)), [3, 4, 7, 8, 9]),
     "channels": (lambda c: ((1, c, 19, 23), (3, 1, 1)), [7, 8, 9, 31, 32, 33]),

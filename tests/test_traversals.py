@@ -129,3 +129,62 @@ def test_scans_of_short_rows_stay_inside_the_result(isa, dtype, width):
     out = guarded(np.zeros((2, 52, width, 1), dtype), True)
     pooling.max_pool(x, (9, 1), 1, layout="NHWC", out=out)
     assert_same(out, np.lib.stride_tricks.sliding_window_view(x, 9, 1).max(-1))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2"])
+@pytest.mark.parametrize(
+    ("shape", "window"),
+    [
+        ((2, 40, 41, 17), (2, 2, 0)),
+        ((9, 5, 6, 32), (2, 2, 1)),
+        ((1, 31, 200, 19), (2, 3, 1)),
+        ((2, 5, 6, 7, 16), (2, 2, 0)),
+        ((2, 900, 16), (3, 4, 2)),
+    ],
+)
+def test_indices_of_wide_pixels(isa, no_back_off, shape, window, dtype):
+    rng, layout = np.random.default_rng(0), "N" + "DHW"[5 - len(shape) :] + "C"
+    x = rng.standard_normal(shape).astype(dtype)
+    pooled, indices = pooling.max_pool(x, *window, layout=layout, return_indices=True)
+    grad, cells = guarded(rng.integers(1, 99, pooled.shape).astype(dtype), True), x[0, ..., 0].size
+
+    def check():
+        expected = np.zeros((shape[0], cells + 1, shape[-1]))
+        image, *_, channel = np.indices(indices.shape)
+        np.add.at(expected, (image, indices, channel), grad)
+        call = pooling.explain(pooling.max_pool_backward, grad, x, *window, layout=layout, indices=guarded(indices))
+        assert_same(call.result, expected[:, :-1].reshape(shape).astype(dtype))
+        return [step.way for step in call.steps]
+
+    assert check() == ["blocks"]
+    # An index may name any cell, or none.
+    for index in (cells // 2, 0, -1):
+        indices.flat[-1] = index
+        assert check()[-1] == "scatter"
+    for index in (cells, cells - 1 + 2**32, cells - 1 + 2**16, -2):
+        indices.flat[-1] = index
+        with pytest.raises(ValueError, match="indices"):
+            pooling.max_pool_backward(grad, x, *window, layout=layout, indices=indices)
+
+
+@pytest.mark.parametrize("channels", [9, 19, 70])
+def test_one_gradient_for_many_pixels(isa, channels):
+    grad = np.random.default_rng(0).standard_normal((2, 1, 1, channels), np.float32)
+    out = guarded(np.empty((2, 37, 41, channels), np.float32), True)
+    pooling.global_sum_pool_backward(grad, out.shape, layout="NHWC", keepdims=True, out=out)
+    assert_same(out, np.broadcast_to(grad, out.shape))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8", "u1"])
+@pytest.mark.parametrize(("kernel", "stride", "channels"), [(20, 1, 1), (7, 2, 6), (301, 1, 1), (5000, 1, 1)])
+def test_long_series_are_read_where_they_lie(isa, kernel, stride, channels, dtype):
+    x = guarded(np.random.default_rng(0).integers(200, size=(150_000, channels)).astype(dtype), True)
+    totals = np.cumulative_sum(x, axis=0, dtype=int, include_initial=True)
+    sums = pooling.sum_pool(x, kernel, stride, axes=0)
+    np.testing.assert_array_equal(sums, (totals[kernel:] - totals[:-kernel])[::stride])
+    if kernel < 100:
+        expected = np.lib.stride_tricks.sliding_window_view(x, kernel, 0)[::stride].max(-1)
+        assert_same(pooling.max_pool(x, kernel, stride, axes=0), expected)
+    if dtype != "u1":
+        x[70_000] = np.nan
+        assert np.isnan(pooling.sum_pool(x, kernel, 1, axes=0)[:, 0]).sum() == kernel

@@ -1,5 +1,6 @@
 """Windows on an array, seen as the kernels see it: (outer, D, H, W, inner) in memory order."""
 
+from collections.abc import Iterator
 from math import prod
 from typing import Any
 
@@ -65,8 +66,21 @@ class Frame:
     def fill_empty_windows(self, result: Array, value: Any) -> None:
         """Give a value to the windows that lie wholly in the padding."""
         for number, axis in zip(self.layout.spatial, self.given_axes, strict=True):
-            if axis.before or axis.overhang or axis.after:
-                result[(slice(None),) * number + (axis.empty_windows(),)] = value
+            for edge in axis.edges:
+                result[(slice(None),) * number + (edge.start + np.flatnonzero(axis.count_cells(edge) == 0),)] = value
+
+    def find_small_windows(self, least: int) -> Iterator[tuple[tuple[slice, ...], Array]]:
+        """Yield each padded edge of the result, and which of its sliding windows have fewer than `least` cells."""
+        axes, ndim = dict(zip(self.layout.spatial, self.given_axes, strict=True)), len(self.shape)
+        for number, axis in axes.items():
+            for edge in axis.edges:
+                counts = [
+                    each.count_cells(edge if other == number else range(each.windows))
+                    .astype(float)
+                    .reshape(-1, *[1] * (ndim - 1 - other))
+                    for other, each in axes.items()
+                ]
+                yield (*[slice(None)] * number, slice(edge.start, edge.stop)), np.less(prod(counts), least)
 
     def engine_borders(self, dtype: DType) -> list[tuple[Any, ...]] | None:
         """Return the borders as an engine takes them, for cells of some type."""

@@ -5,6 +5,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -50,16 +51,22 @@ def _pool_real(
 ) -> Any:
     if validity is None or validity.min_count == 1 or _counts_cells(reduction, validity):
         return pool(reduction, x, windows, layout, validity, out)
-    too_few = ~_enough(pool, x, windows, layout, validity)
-    holes = forward_plan(reduction, windows, layout, x.shape, x.strides, x.dtype, validity.given).holes(validity)
+    plan = forward_plan(reduction, windows, layout, x.shape, x.strides, x.dtype, validity.given)
+    holes, kernels = plan.holes(validity), [axis.kernel * (not axis.wanted) for axis in plan.frame.given_axes]
     assert holes is not None
-    if holes.refuses and too_few.any():
+    parts: list[tuple[Any, Array]]
+    if validity.given & Given.MASKED or prod(kernels) < validity.min_count:
+        parts = [(..., ~_enough(pool, x, windows, layout, validity))]
+    else:
+        parts = list(plan.frame.find_small_windows(validity.min_count))  # Only the padding can leave too few cells.
+    if holes.refuses and not plan.frame.is_empty and any(too_few.any() for _, too_few in parts):
         raise empty_integer_mean()
     results = pool(reduction, x, windows, layout, validity.at_least(1), out)
-    if not holes.refuses:
-        np.copyto(results[0] if reduction.locates else results, holes.values[0], where=too_few)
-    if reduction.locates:
-        np.copyto(results[1], np.array(-1).astype(results[1].dtype), where=too_few)
+    for where, too_few in parts:
+        if not holes.refuses:
+            np.copyto((results[0] if reduction.locates else results)[where], holes.values[0], where=too_few)
+        if reduction.locates:
+            np.copyto(results[1][where], np.array(-1).astype(results[1].dtype), where=too_few)
     return results
 
 

@@ -86,11 +86,18 @@ class Axis(NamedTuple):
         reach = (self.windows - 1) * self.stride + self.extent
         return max(0, reach - self.before - self.length - self.after) if self.kernel else 0
 
-    def empty_windows(self) -> Array:
-        """Tell for each sliding window whether it reads no cell of the data."""
-        starts = np.arange(self.windows) * self.stride - self.before
+    @property
+    def edges(self) -> list[range]:
+        """The sliding windows at the start and at the end that reach beyond the data, if there are any."""
+        first = min(-(-self.before // self.stride), self.windows)
+        end = max(first, (self.before + self.length - self.extent) // self.stride + 1)
+        return [each for each in (range(first), range(end, self.windows)) if each and self.kernel]
+
+    def count_cells(self, windows: range) -> Array:
+        """Return how many cells of the data each of some sliding windows reads."""
+        starts = np.arange(windows.start, windows.stop) * self.stride - self.before
         skipped = -(starts.clip(max=0) // self.dilation)
-        return (skipped >= self.kernel) | (starts + skipped * self.dilation >= self.length)
+        return ((-((starts - self.length) // self.dilation)).clip(max=self.kernel) - skipped).clip(0)
 
 
 def sliding(kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: Any, border: Any = None) -> Windows:

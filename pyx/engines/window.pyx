@@ -9,8 +9,8 @@ from libc.string cimport memmove
 from engines.operands cimport Layouts, attach_cells, attach_results, read_borders
 from fold.job cimport Job, Worker
 from fold.reducer cimport (
-    FINISHES, READS_VALID_PIXELS, STAGES, can_read_valid_pixels, finish_slices, plan_job, pool_slices, pool_tiles,
-    start_worker,
+    FINISHES, READS_VALID_PIXELS, SINGLE_PLANES, STAGES, can_read_valid_pixels, finish_slices, plan_job, pool_slices,
+    pool_tiles, start_worker,
 )
 from fold.reduction cimport (
     COUNT, EVERY_WINDOW, FEW_WINDOWS, LP, PLAIN, RESCALED, VARIANCE, WEIGHTED, WIDE_MEAN, Reduction,
@@ -22,16 +22,17 @@ from plan.boxes cimport all_targets, count_tiles, volume
 from plan.geometry cimport dense_strides, read_axes, shared_divisor
 from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
-    AREAS, COLUMNS, DOUBLING, EDGES, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, VALID_PIXELS, Plan,
+    AREAS, COLUMNS, DOUBLING, EDGES, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, TURNED, VALID_PIXELS, Plan,
 )
 from pooling._runtime cimport is_interrupted, journal, run, threads_for, type_of, view
 from runtime.arrays cimport BAD_INDEX, OK, UINT64, UNRESOLVED, Strides, Type, intp
 from runtime.tasks cimport connect_interrupts
 from scatter.bands cimport cut_into_bands, scatter_bands, scatter_scratch, scatter_work
+from scatter.blocks cimport blocks_scratch, can_fill_blocks, count_block_tiles, fill_blocks
 from scatter.gather cimport gather_planes
 from scatter.sieve cimport Sieve, sieve_scratch, sieve_tiles
 from scatter.taps cimport can_collect, collect_rows, count_stretches
-from scatter.values cimport Scatter
+from scatter.values cimport BAND_BYTES, Scatter
 from simd.vector cimport LANE_IS_FLOAT, VARIANT, lane_t
 from tile.borders cimport Border
 from tile.cells cimport Cells, has_weights
@@ -48,6 +49,7 @@ cdef dict CARES = {"few windows": FEW_WINDOWS, "rescaled": RESCALED, "every wind
 cdef dict WAYS = {
     TAPS: "taps", MARGINS: "margins", STUFFING: "stuffing", DOUBLING: "doubling", SEGMENTS: "segments",
     COLUMNS: "columns", GROUPS: "groups", AREAS: "areas", EDGES: "edges", VALID_PIXELS: "valid pixels",
+    TURNED: "turned",
 }
 
 
@@ -84,7 +86,15 @@ cdef int run_scatter(Scatter* scatter, bint interruptible) except -1:
         if log is not None:
             log.note(VARIANT.decode(), "collect", "a vector of channels can compare its taps at once")
         return run(collect_rows, scatter, count_stretches(scatter), work / 3, 0, interruptible)
-    cdef intp tasks = cut_into_bands(scatter, threads_for(work))
+    cdef intp tasks
+    if can_fill_blocks(scatter):
+        if log is not None:
+            log.note(VARIANT.decode(), "blocks", "each cell can be named only by the one window that holds it")
+        run(fill_blocks, scatter, count_block_tiles(scatter), work / 2, blocks_scratch(scatter), interruptible)
+        if scatter.status == OK:
+            return 0
+        scatter.status = OK
+    tasks = cut_into_bands(scatter, threads_for(work))
     if log is not None:
         why = "the winners are found tile by tile" if scatter.indices.data == NULL else "the indices are given"
         log.note(VARIANT.decode(), "scatter", why, bands=scatter.bands)
@@ -178,7 +188,7 @@ cdef class Engine:
             tabulate_segments(&planned.job.plan, &planned.job.segments, planned.table)
         return planned
 
-    cdef int fit_plan(self, Job* job, Strides* mask) except -1:
+    cdef int fit_plan(self, Job* job, Strides* mask, bint in_bands=False) except -1:
         """Give a copy of the usual job another plan if its operands need one."""
         cdef const Cells* cells = &job.source
         cdef bint is_readable = cells.rows.data != NULL and not has_weights(cells)
@@ -192,6 +202,8 @@ cdef class Engine:
             demands = STAGES
         if job.target.rows.data == NULL and (demands or not job.plan.passes.finishes):
             demands |= FINISHES | STAGES * (job.plan.passes.stages and demands != READS_VALID_PIXELS)
+        if in_bands and (demands or job.plan.passes.way == TURNED):
+            demands |= SINGLE_PLANES | STAGES * job.plan.passes.stages
         if demands:
             planned = self.others.get(demands) or self.others.setdefault(demands, self.plan_for(demands))
             job.plan, job.segments = (<Planned>planned).job.plan, (<Planned>planned).job.segments
@@ -289,7 +301,7 @@ cdef class Engine:
         if indices is None:
             scatter.search = &job
             attach_cells(&job.source, &layouts.source, &layouts, x, validity)
-            self.fit_plan(&job, NULL)
+            self.fit_plan(&job, NULL, scatter.cell_stride[OUTER] * sizeof(lane_t) > BAND_BYTES)
         attach_edges(&job, validity)
         scatter.axes, scatter.anywhere, scatter.overwrites = &job.windows[0], overwrites, overwrites
         run_scatter(&scatter, interruptible)

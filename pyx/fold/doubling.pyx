@@ -9,10 +9,15 @@ from fold.runs cimport Taps
 from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span
 from plan.boxes cimport Box, count_tiles, tile_at
 from plan.runs cimport Run, whole_run
-from plan.schedule cimport DOUBLING_BLOCK, MOST_SEEDS
+from plan.schedule cimport DOUBLING_BLOCK, MOST_SEEDS, MOST_TAPS
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div
-from simd.vector cimport lane_t
+from simd.vector cimport (
+    LANES, LANE_IS_FLOAT, Vec, lane_numbers, lane_t, load, load_once, permute, shifted, splat, splat_bits, store,
+)
+
+cdef enum:
+    LEAST_SCANNED_VECTORS = 16  # From this length on, prefix sums within vectors cost less than more levels.
 
 # Few taps that stand for a long window.
 cdef struct Seeds:
@@ -39,6 +44,33 @@ cdef inline void add_seed(Seeds* seeds, const Folder* folder, intp origin, intp 
     seeds.count += 1
 
 
+cdef inline Vec running_sums(Vec values, int direction) noexcept nogil:
+    """Add to each lane those before it, or if `direction` is -1, those after it."""
+    cdef int level
+    for level in range(5):
+        if 1 << level < LANES:
+            values = values + shifted(values, lane_numbers() - splat_bits(direction * (1 << level)))
+    return values
+
+
+cdef void sum_by_scans(const lane_t* cells, lane_t* sums, intp count, intp window) noexcept nogil:
+    """Give `count` windows of whole vectors, each as a suffix of one block plus a prefix of the next."""
+    cdef intp block, at
+    cdef Vec carry, part
+    for block from 0 <= block < count by window:
+        carry = splat(0)
+        for at from block + window - LANES >= at >= block by LANES:
+            part = running_sums(load_once(cells + at), -1)
+            if at < count:
+                store(sums + at, part + carry)
+            carry = carry + permute(part, splat_bits(0))
+        carry = splat(0)
+        for at from block <= at < min(block + window, count) by LANES:
+            part = running_sums(load_once(cells + at + window), 1)
+            store(sums + at, load(sums + at) + (carry + shifted(part, lane_numbers() - splat_bits(1))))
+            carry = carry + permute(part, splat_bits(LANES - 1))
+
+
 cdef void double_window(
     Folder* folder, RuleId rule, const lane_t* rows, intp length, intp cells, intp step, int level, Seeds* seeds
 ) noexcept nogil:
@@ -50,7 +82,10 @@ cdef void double_window(
     cdef intp tap, parts = parts_of(cells, exact) if cells > 5 else 0, part = 0, size = folder.buffers.doubling_size
     cdef lane_t* shorter = folder.doubling + level % 2 * size
     cdef Taps taps
-    if parts:
+    if LANE_IS_FLOAT and exact and step == 1 and LEAST_SCANNED_VECTORS * LANES <= cells <= MOST_TAPS * LANES:
+        parts, part = 1, cells // LANES * LANES
+        sum_by_scans(rows, shorter, length - part + 1, part)
+    elif parts:
         part = cells // parts if exact else ceil_div(cells, parts)
         double_window(folder, rule, rows, length, part, step, level + 1, seeds)
         taps.count, taps.offsets, taps.codes = seeds.count, &seeds.offsets[0], &seeds.codes[0]

@@ -4,7 +4,7 @@ from fold.rules cimport RuleId, Scaling
 from fold.runs cimport Segments
 from plan.axis cimport CHANNEL, DEPTH, WIDTH, Axis
 from plan.boxes cimport Box
-from plan.schedule cimport STRIP, Buffers, Passes, Plan
+from plan.schedule cimport STRIP, Buffers, Passes, Plan, needs_second_buffer
 from runtime.arrays cimport intp
 from runtime.sizes cimport carve
 from simd.vector cimport VECTOR_BYTES, lane_t
@@ -66,7 +66,7 @@ cdef inline Folder make_folder(const Plan* plan, const Segments* segments, char*
     folder.offsets = <intp*>carve(scratch, used, buffers.most_taps * sizeof(intp))
     folder.codes = <lane_t*>carve(scratch, used, buffers.most_taps * lane)
     folder.work[0] = <lane_t*>carve(scratch, used, work)
-    folder.work[1] = <lane_t*>carve(scratch, used, work if plan.passes.count > 2 or plan.passes.stuffs else 0)
+    folder.work[1] = <lane_t*>carve(scratch, used, work * needs_second_buffer(&plan.passes))
     folder.doubling = <lane_t*>carve(scratch, used, 2 * (1 + plan.needs.locates) * buffers.doubling_size * lane)
     folder.masks = <lane_t*>carve(scratch, used, buffers.masks_size * lane)
     folder.spare = carve(scratch, used, buffers.most_taps * (VECTOR_BYTES + sizeof(intp)))

@@ -4,7 +4,7 @@ from libc.string cimport memcpy, memset
 
 from fold.dispatch cimport run_fold, run_scan
 from fold.folder cimport Folder, Pass, Strip
-from fold.rules cimport SAMPLE, RuleId, gives_positions, has_second, unscaled
+from fold.rules cimport SAMPLE, SUM, RuleId, gives_positions, has_second, unscaled
 from fold.runs cimport (
     DENSE, EVEN, NEAR_END, PAIRS, PICK, PREFETCH_BYTES, QUADS, REDUCE, TABLED, TARGET_AHEAD_BYTES, Fold, Taps,
 )
@@ -152,6 +152,26 @@ cdef void pick_safely(RuleId rule, const View* source, Fold* fold) noexcept nogi
     run_fold(rule, source.type, &part)
 
 
+cdef inline bint repeats_pixel(const Fold* fold, RuleId rule) noexcept nogil:
+    """Tell whether a long row is one pixel over and over, and that ends within a vector."""
+    return (
+        rule == SUM and fold.rows.source_step == 0 and fold.rows.target_step == fold.length and fold.sheets.count == 1
+        and fold.length % LANES != 0 and fold.rows.count >= 8 * LANES
+    )
+
+
+cdef void fold_repeated(const View* source, const Fold* fold) noexcept nogil:
+    """Fold enough equal pixels to fill whole vectors, and copy that group to the others."""
+    cdef Fold part = fold[0]
+    cdef intp origin = 0
+    part.rows.count = LANES + fold.rows.count % LANES
+    run_fold(SUM, source.type, &part)
+    part.source, part.target = <char*>fold.target, fold.target + part.rows.count * fold.length
+    part.length, part.scaling, part.taps.count, part.taps.offsets = LANES * fold.length, unscaled(), 1, &origin
+    part.rows, part.prefetches = Loop(fold.rows.count // LANES - 1, 0, part.length), 0
+    run_fold(SUM, lane_type(), &part)
+
+
 cdef void fold_runs(Folder* folder, const Pass* step, const Run* runs) noexcept nogil:
     """Fold the targets that one run on each spatial axis spans."""
     cdef Loop[CHANNEL] given
@@ -205,6 +225,8 @@ cdef void fold_runs(Folder* folder, const Pass* step, const Run* runs) noexcept 
                 fold.available = source.available - start
                 if fold.mode == PICK:
                     pick_safely(step.rule, source, &fold)
+                elif fold.mode == DENSE and repeats_pixel(&fold, step.rule):
+                    fold_repeated(source, &fold)
                 else:
                     run_fold(step.rule, source.type, &fold)
 

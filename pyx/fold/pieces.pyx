@@ -11,14 +11,15 @@ from fold.rules cimport (
     ARGMAX, ARGMIN, SAMPLE, SUM, RuleId, Scaling, has_second, merging_rule, neutral, nowhere, unscaled,
 )
 from fold.runs cimport DENSE, Fold, Taps
+from fold.turning cimport turn, turn_back
 from fold.valid cimport fold_valid_cells
 from plan.axis cimport ADAPTIVE, CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span, padded_range
 from plan.boxes cimport Box, volume
 from plan.runs cimport Run, whole_run
-from plan.schedule cimport AREAS, COLUMNS, DOUBLING, EDGES, SEGMENTS, Passes, folded_width, has_margins
+from plan.schedule cimport AREAS, COLUMNS, DOUBLING, EDGES, SEGMENTS, TURNED, Passes, folded_width, has_margins
 from runtime.arrays cimport intp
-from simd.convert cimport fill
-from simd.vector cimport LANES, LANE_IS_FLOAT, lane_t
+from simd.convert cimport fill, is_lane_type
+from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, lane_t
 from tile.cells cimport Cells, read_mask, view_of_cells
 from tile.transfer cimport clear
 from tile.views cimport Loop, View, scratch_view
@@ -142,6 +143,38 @@ cdef void fold_groups(Folder* folder, Pass* step) noexcept nogil:
     step.source, step.source_box = step.target, step.target_box
 
 
+cdef inline bint is_ready_to_double(const Folder* folder, Pass* step, const Box* target) noexcept nogil:
+    """Tell whether a piece is one row that needs no margins, and so no copy. If so, let it pass for scratch."""
+    cdef const Box* box = &step.source_box
+    cdef intp length = box.size[WIDTH] * box.size[CHANNEL]
+    if folder.passes.way != DOUBLING or folder.passes.dims[0] or folder.passes.stuffs or has_second(step.rule):
+        return False
+    if volume(box) != length or with_margins(folder, box, target).size[WIDTH] != box.size[WIDTH]:
+        return False
+    if not is_lane_type(step.source.type) or step.source.stride[WIDTH] != box.size[CHANNEL]:
+        return False
+    if length + 2 * LANES > step.source.available:
+        return False
+    step.source = scratch_view(<lane_t*>step.source.data, box, 0, step.source.planes, step.source.plane)
+    return True
+
+
+cdef inline void fold_turned(
+    Folder* folder, Pass* step, Scaling scaling, const View* result, const Box* target
+) noexcept nogil:
+    cdef const Passes* passes = folder.passes
+    cdef int number, turned = 0
+    for number in range(passes.count):
+        if number == passes.before_turning:
+            turn(&step.source, &step.source_box, folder.work[number % 2], folder.buffers.work_size)
+            turned = 1
+        if number == passes.count - 1:
+            step.scaling = scaling
+        pass_to_scratch(folder, step, passes.dims[number], target, folder.work[(number + turned) % 2], False, step.rule)
+        step.rule = merging_rule(step.rule)
+    turn_back(&step.source, result, target)
+
+
 cdef void fold_piece(
     Folder* folder, RuleId rule, Scaling scaling, const View* cells, const Box* source, const View* result,
     const Box* target,
@@ -157,7 +190,11 @@ cdef void fold_piece(
         fold_groups(folder, &step)
     if passes.stuffs:
         stuff(folder, &step, target, folder.work[1])
-    for number in range(last):
+    if LANE_BITS >= 32:
+        if passes.way == TURNED:
+            fold_turned(folder, &step, scaling, result, target)
+            return
+    for number in range(is_ready_to_double(folder, &step, target), last):
         pass_to_scratch(
             folder, &step, passes.dims[number], target, folder.work[number % 2],
             has_margins(passes) and not passes.stuffs and number == last - 1, rule,

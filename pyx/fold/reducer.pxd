@@ -8,6 +8,7 @@ cdef enum Demand:
     STAGES = 1              # The source is a view that kernels cannot read, or its cells need a full staging.
     FINISHES = 2            # The target is a view that they cannot write.
     READS_VALID_PIXELS = 4
+    SINGLE_PLANES = 8       # A search will go through each plane in bands.
 
 cdef extern intp start_worker(Worker* worker, Job* job, char* scratch) noexcept nogil
 cdef extern void pool_tiles(void* given, intp first, intp last, char* scratch) noexcept nogil

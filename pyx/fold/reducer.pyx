@@ -137,6 +137,7 @@ cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nog
     )
     needs.planes, needs.paired = reduction.planes, has_second(reduction.rule)
     needs.locates, needs.whole_windows = gives_positions(reduction.rule), reduction.rule == SAMPLE
+    needs.single_planes = demands & SINGLE_PLANES != 0
     needs.valid_pixels, needs.reads_lanes, needs.areas = valid_pixels, is_lane_type(source), reduction.areas
     if reduction.backward:
         needs.stages = not (loads and plain) or has_own_divisors(reduction) or reduction.divides_first or rescaled

@@ -15,8 +15,8 @@ from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div
 from simd.convert cimport prefetch_vectors
 from simd.vector cimport (
-    LANES, PERMUTES_CHEAPLY, VECTOR_BYTES, Bits, Vec, bits_t, lane_t, likely, load, load_bits, permute_or, pick,
-    prefetch, splat, store, store_first,
+    LANES, PERMUTES_CHEAPLY, VECTOR_BYTES, Bits, Vec, bits_t, lane_t, likely, load, load_bits, opaque, permute_or,
+    pick, prefetch, splat, store, store_first,
 )
 
 
@@ -59,13 +59,20 @@ cdef inline void fold_row(
 ) noexcept nogil:
     """Fold a row of at least one vector; the last vector overlaps the one before it."""
     cdef intp stride = 1 if mode == DENSE else 4 if mode == QUADS else 2
-    cdef intp at, last = fold.length - LANES
-    for at from 0 <= at < last by LANES:
-        if stride * VECTOR_BYTES >= 64 or not at & LANES:  # narrow vectors share their lines
-            fetch_ahead(rule, source + at * stride, target + at, fold, stride)
-        fold_vector(rule, source + at * stride, target + at, fold, mode)
-    fetch_ahead(rule, source + last * stride, target + last, fold, stride)
-    fold_vector(rule, source + last * stride, target + last, fold, mode)
+    cdef lane_t* last = target + fold.length - LANES
+    cdef bint fetches = fold.target_ahead or fold.prefetches > 1
+    while True:
+        while True:
+            source = <const source_t*>opaque(source)
+            if fetches:
+                fetch_ahead(rule, source, target, fold, stride)
+            fold_vector(rule, source, target, fold, mode)
+            source, target = source + stride * LANES, target + LANES
+            if target > last:
+                break
+        if target == last + LANES:
+            return
+        source, target = source - stride * (target - last), last
 
 
 cdef inline void fold_strip(

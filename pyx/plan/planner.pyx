@@ -6,8 +6,8 @@ from plan.axis cimport (
 )
 from plan.boxes cimport Box, all_targets, count_tiles, volume
 from plan.schedule cimport (
-    COLUMNS, DOUBLING, EDGES, FEW_VECTORS, MOST_SEEDS, MOST_TAPS, SEGMENTS, SOFT_BYTES, VALID_PIXELS, Passes, Plan,
-    folded_width, has_margins,
+    COLUMNS, DOUBLING, EDGES, FEW_VECTORS, MOST_SEEDS, MOST_TAPS, SEGMENTS, SOFT_BYTES, TURNED, VALID_PIXELS, Passes,
+    Plan, folded_width, has_margins,
 )
 from plan.tiling cimport can_split, choose_tile, size_scratch, tile_edges
 from plan.ways cimport arrange_passes, choose_way, is_global
@@ -90,6 +90,7 @@ cdef void make_plan(Plan* plan, const Axis* windows) noexcept nogil:
         passes.stages |= not plan.needs.reads_lanes or (
             passes.way == SEGMENTS and cells_in_row(&plan.axes[WIDTH]).count * channels < plan.lanes.count
         )
+    passes.stages |= passes.way == TURNED and not (passes.before_turning or plan.needs.reads_lanes)
     choose_reach(plan)
     if passes.way == EDGES:
         # Only whole wide pixels go through the kernels that convert as they load.

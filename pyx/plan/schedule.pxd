@@ -8,7 +8,7 @@ from runtime.arrays cimport intp
 
 cdef enum:
     MOST_TAPS = 128     # A float32 sum of this many taps in one pass stays within 1e-5.
-    MOST_SEEDS = 10     # Doubling stands for any window by at most this many taps.
+    MOST_SEEDS = 16     # Doubling stands for any window by at most this many taps.
     MOST_HIDDEN_TAPS = 32   # A pass that leaves out invalid cells takes at most this many taps.
     MOST_UNROLLED = 9   # Kernels have loops of their own for tap counts up to this.
     FEW_VECTORS = 8     # Uneven bins of pixels up to this wide have a loop of their own, which keeps sums in registers.
@@ -33,6 +33,7 @@ cdef struct Needs:
     bint valid_pixels   # A mask that all channels share says which pixels to read at all.
     bint areas          # Each cell of an adaptive bin counts by its overlap with the bin.
     int hidden_dim      # If not 0, a first pass along this axis leaves out the invalid cells.
+    bint single_planes  # The caller will ask for parts of one plane at a time.
     bint reads_lanes    # The source has the type of the lanes.
     bint stages, finishes   # There is elementwise work before and after the passes.
 
@@ -43,6 +44,7 @@ cdef enum Way:
     STUFFING        # The same, on rows of gradients that were first spread out with zeros.
     DOUBLING        # Long windows are built from shorter ones.
     SEGMENTS        # Each vector of a row is permuted by a table.
+    TURNED          # Planes are first transposed, so that each lane has one of its own.
     COLUMNS         # Columns of vectors walk down the plane, folding height and width together.
     GROUPS          # One long window is first folded as a few wide rows.
     AREAS           # Each tap of an adaptive bin has a weight.
@@ -55,6 +57,7 @@ cdef struct Passes:
     int[3] dims         # Each pass has a bit for each axis that it folds.
     int scanned_dims    # These axes are folded by prefix and suffix scans.
     int gapped_dims     # Along these, a backward pass leaves cells that no window holds.
+    int before_turning  # In the way TURNED, so many passes still fold the planes as they lie.
     bint overlaps       # Some cells lie in many windows.
     bint direct         # One pass folds whole windows.
     bint stuffs         # Rows are spread out with zeros: always for STUFFING, and sometimes for DOUBLING.
@@ -86,6 +89,10 @@ cdef struct Plan:
 
 cdef inline bint has_margins(const Passes* passes) noexcept nogil:
     return passes.way == MARGINS or passes.way == STUFFING or passes.way == DOUBLING
+
+
+cdef inline bint needs_second_buffer(const Passes* passes) noexcept nogil:
+    return passes.count > 2 or passes.stuffs or passes.way == TURNED
 
 
 cdef inline Axis folded_width(const Axis* axes, const Passes* passes) noexcept nogil:

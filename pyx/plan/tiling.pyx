@@ -8,7 +8,8 @@ from plan.axis cimport (
 )
 from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
-    COLUMNS, DOUBLING, DOUBLING_BLOCK, SEGMENTS, SOFT_BYTES, Plan, band_height, folded_width, has_margins, staged_width,
+    COLUMNS, DOUBLING, DOUBLING_BLOCK, SEGMENTS, SOFT_BYTES, TURNED, Plan, band_height, folded_width, has_margins,
+    needs_second_buffer, staged_width,
 )
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
@@ -31,6 +32,21 @@ cdef inline intp held(const Plan* plan, int dim) noexcept nogil:
 cdef inline intp padded_size(const Plan* plan, double lanes) noexcept nogil:
     # Room for loops over whole vectors; the cap keeps an absurd request a MemoryError.
     return round_up(<intp>min(lanes, 1e15), plan.lanes.count) + 2 * plan.lanes.count if lanes else 0
+
+
+cdef double turned_size(const Plan* plan) noexcept nogil:
+    """Return the most lanes that a turned tile takes, before its first turned pass or after any."""
+    cdef double[CHANNEL] size
+    cdef double most = 0
+    cdef int number, dim
+    for dim in range(DEPTH, CHANNEL):
+        size[dim] = held(plan, dim)
+    for number in range(plan.passes.count + 1):
+        if number >= min(plan.passes.before_turning, 1):
+            most = max(most, size[DEPTH] * size[HEIGHT] * (size[WIDTH] + plan.lanes.count))
+        for dim in range(DEPTH, CHANNEL if number < plan.passes.count else 0):
+            size[dim] = plan.tiling.tile[dim] if plan.passes.dims[number] >> dim & 1 else size[dim]
+    return most * round_up(plan.tiling.tile[OUTER], plan.lanes.count)
 
 
 cdef double size_scratch(Plan* plan) noexcept nogil:
@@ -56,6 +72,8 @@ cdef double size_scratch(Plan* plan) noexcept nogil:
         if plan.passes.dims[number] >> WIDTH:
             pitch = max(pitch, plan.lanes.count + <double>tile[CHANNEL] * tile[WIDTH])
         work = max(work, tile[OUTER] * depth * height * pitch)
+    if plan.passes.way == TURNED:
+        work = turned_size(plan)
     cdef bint finishes = plan.passes.finishes or plan.tiling.levels > 1
     plan.buffers.staged_size = padded_size(plan, sources * plan.passes.stages)
     plan.buffers.work_size = padded_size(plan, work + pitch * (has_margins(&plan.passes) and not plan.passes.stuffs))
@@ -66,6 +84,8 @@ cdef double size_scratch(Plan* plan) noexcept nogil:
     plan.buffers.masks_size = (
         round_up(tile[WIDTH] * tile[CHANNEL], plan.lanes.count) * (axis.kernel + 1) if plan.passes.way == COLUMNS else 0
     )
+    if plan.passes.way == TURNED:
+        work /= 2  # Its runs are so short that larger tiles pay, even beyond the first-level cache.
     # Tiles that need no scratch are still cut, to make tasks for the threads.
     return <double>plan.lanes.size * max(
         plan.needs.planes * max(work / 4, sources * plan.passes.stages / 2, targets * finishes),
@@ -136,7 +156,10 @@ cdef bint grow(Plan* plan, int dim) noexcept nogil:
         else:
             too_long = size[0]
         size[0] = (fits + too_long) // 2
-    size[0] = ceil_div(targets, ceil_div(targets, fits))
+    if dim == OUTER and plan.passes.way == TURNED and fits < targets:
+        size[0] = max(fits // plan.lanes.count, 1) * plan.lanes.count
+    else:
+        size[0] = ceil_div(targets, ceil_div(targets, fits))
     return size[0] == targets
 
 
@@ -146,6 +169,8 @@ cdef intp least_tile(const Plan* plan, int dim) noexcept nogil:
     cdef intp least = 1, channels = plan.axes[CHANNEL].sources, shared = extent(axis) - axis.stride
     # Cells that two tiles share are staged, or folded by an earlier pass, in both.
     cdef bint redoes = plan.passes.stages or not plan.passes.dims[0] >> dim & 1
+    if plan.passes.way == TURNED:
+        redoes = redoes or not plan.passes.before_turning
     if plan.passes.way == SEGMENTS and dim == WIDTH:
         return axis.targets
     if plan.passes.way == COLUMNS and dim == HEIGHT:
@@ -177,6 +202,8 @@ cdef void choose_tile(Plan* plan) noexcept nogil:
         wanted = least_tile(plan, dim)
         plan.tiling.tile[dim] = ceil_div(plan.axes[dim].targets, max(1, plan.axes[dim].targets // wanted))
         wasteful = wasteful or (wanted > 1 and not (plan.passes.way == SEGMENTS and dim == WIDTH))
+    if plan.passes.way == TURNED:
+        plan.tiling.tile[OUTER] = min(plan.axes[OUTER].targets, plan.lanes.count)
     wanted = plan.axes[CHANNEL].targets
     plan.tiling.tile[CHANNEL] = min(
         wanted, round_up(ceil_div(wanted, ceil_div(wanted * plan.lanes.size, SOFT_BYTES)), plan.lanes.count)
@@ -219,7 +246,7 @@ cdef void tile_edges(Plan* plan) noexcept nogil:
 cdef inline double scratch_weight(Plan* plan) noexcept nogil:
     size_scratch(plan)
     return <double>plan.lanes.size * plan.needs.planes * max(
-        plan.buffers.work_size * (2 if plan.passes.count > 2 or plan.passes.stuffs else 1),
+        plan.buffers.work_size * (1 + needs_second_buffer(&plan.passes)),
         plan.buffers.staged_size // 2,
         plan.buffers.result_size * (2 + plan.tiling.levels // 2), <intp>drawing_weight(plan),
     )

@@ -5,25 +5,30 @@
 from libc.math cimport log2
 
 from plan.axis cimport (
-    ADAPTIVE, CHANNEL, DEPTH, HEIGHT, OUTER, SLIDING, WIDTH, Axis, edge_windows, extent, has_edges, is_unpooled,
-    most_taps, overlaps, stuffed_axis, widest_range,
+    ADAPTIVE, CHANNEL, DEPTH, HEIGHT, OUTER, SLIDING, SPREADING, WIDTH, Axis, edge_windows, extent, has_edges,
+    is_unpooled, most_taps, overlaps, stuffed_axis, unpooled, widest_range,
 )
 from plan.runs cimport phases
 from plan.schedule cimport (
     AREAS, COLUMNS, DOUBLING, EDGES, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS, SOFT_BYTES,
-    STRIP, STUFFING, TAPS, VALID_PIXELS, Passes, Plan, Way, has_margins, windows_per_vector,
+    STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, has_margins, windows_per_vector,
 )
 from runtime.arrays cimport intp
-from runtime.sizes cimport ceil_div
+from runtime.sizes cimport ceil_div, round_up
 
 cdef enum:
     TABLE_BYTES = 16384         # A table of segments this large stays in the first-level cache, and is quick to make.
     MOST_TABLED_ROWS = 5        # A table folds up to this many rows of a window in the same pass as the width.
     MOST_REPEATED_PICKS = 6     # A widening pass may repeat this many permutations for each result.
     COLUMN_VECTORS = 64         # Columns pay for pixels (3x3) or rows (5x5) of up to this many vectors.
-    LEAST_DOUBLED = 6           # Shorter windows are quicker tap by tap.
-    LEAST_SCANNED = 4           # Scans pay once a window has this many taps, and half as many for each step of stride.
-    LEAST_SCANNED_PAIRS = 8     # The same, where a position is carried along.
+    LONGEST_COLUMN_ROW = 32768  # Rows of wide pixels that have more bytes leave the first-level cache too soon.
+    MOST_UNROLLED_PICKS = 4     # Kernels that pick windows out of a vector are unrolled for this many taps.
+    LEAST_DOUBLED = 6           # Shorter windows are quicker tap by tap...
+    LEAST_DOUBLED_DENSELY = 10  # ... and at stride 1, without positions, so are those shorter than this.
+    LEAST_SCANNED = 6           # Scans pay once a window has this many taps...
+    SCANNED_PER_STRIDE = 2      # ... and this many more for each step of stride.
+    LEAST_SCANNED_PAIRS = 8     # The same two, where a position is carried along.
+    PAIRS_PER_STRIDE = 4
     LONGEST_PADDING = 4         # Margins are for windows of at most this many rows' length...
     PADDING_ALLOWANCE = 64      # ... and this many cells.
     GROUP_LANES = 16            # A group of narrow pixels fills about this many vectors...
@@ -32,13 +37,21 @@ cdef enum:
     FEWEST_GROUPS = 4
     FEWEST_WIDE_GROUPS = 16     # With fewer groups than this, each is only as many pixels as a vector has lanes.
     MOST_REREADS = 7            # Invalid cells are left out as they are read if each is read at most this often.
+    MOST_TURNED_TAPS = 24       # Longer windows fill vectors as they lie...
+    MOST_TURNED_STRIDE = 5      # ... and so do plain ones further apart than this.
+    LONGEST_TURNED_ROW = 320    # A tile must hold some whole rows of a vector of planes...
+    LONGEST_TURNED_SERIES = 4096    # ... or one, if that is all there is.
+    SHORT_ROW = 5               # Rows of so many half vectors are turned if their edges or phases need any care...
+    SHORTEST_ROW = 3            # ... and those of so many before any pass.
+    MOST_STREAMS = 8            # The processor fetches ahead for only so many taps...
+    FAR_BYTES = 2048            # ... that lie this far apart.
     EDGE_COST = 4               # An edge window needs a run of its own.
     PASS_COST = 2               # Each pass has to start each row.
 
 cdef extern from *:
     const double STORE_COST "1.5"       # A partial result is stored and loaded again.
     const double SHUFFLE_COST "1.5"     # A tap with a stride of 2 is two loads and a shuffle, shared with the next.
-    const double ROLLED_COST "1.5"      # A loop that is not unrolled runs this much slower without whole strips.
+    const double ROLLED_COST "1.5"      # A loop that is not unrolled runs this much slower.
     const double COPY_COST "2.5"        # A level of doubling, or a copy into margins, costs this for each vector.
 
 
@@ -89,6 +102,8 @@ cdef bint suits_columns(const Plan* plan) noexcept nogil:
         return False
     if width.stride == 2:
         return size == 3 and plan.axes[CHANNEL].sources == 1
+    if not is_narrow(plan) and vectors(plan, width.sources) * plan.lanes.count * plan.lanes.size > LONGEST_COLUMN_ROW:
+        return False
     # Five long rows side by side no longer stay in the first-level cache.
     return width.stride == 1 and size in (3, 5) and vectors(plan, 1 if size == 3 else width.sources) <= COLUMN_VECTORS
 
@@ -138,7 +153,8 @@ cdef inline bint can_share(const Plan* plan) noexcept nogil:
 
 
 cdef bint suits_doubling(const Plan* plan, const Axis* axis) noexcept nogil:
-    if not (can_share(plan) and can_pad(axis)) or axis.kernel < LEAST_DOUBLED or axis.kernel <= 2 * axis.stride:
+    cdef intp least = LEAST_DOUBLED if plan.needs.paired or axis.stride > 1 else LEAST_DOUBLED_DENSELY
+    if not (can_share(plan) and can_pad(axis)) or axis.kernel < least or axis.kernel <= 2 * axis.stride:
         return False
     cdef double levels = COPY_COST * log2(axis.kernel) - 1
     return (
@@ -181,24 +197,68 @@ cdef bint suits_one_pass(const Plan* plan) noexcept nogil:
         return rows <= (MOST_TAPS if row <= 1 else MOST_TABLED_ROWS)
     if way == DOUBLING or plan.passes.scanned_dims or (vertical and widens(plan) and is_narrow(plan)):
         return False
-    if vertical and rows * taps > MOST_UNROLLED and axes[CHANNEL].sources < STRIP * plan.lanes.count:
+    if vertical and rows * taps > (MOST_UNROLLED_PICKS if is_narrow(plan) and axis.stride > 2 else MOST_UNROLLED):
         direct *= ROLLED_COST
+    if vertical and plan.needs.locates and not plan.needs.whole_windows and rows * taps > MOST_STREAMS and (
+        axes[CHANNEL].sources * plan.lanes.size >= FAR_BYTES
+    ):
+        return False
     if way == MARGINS:
         direct += edge_windows(axis) * (rows * taps + EDGE_COST)
     elif not vertical:
         return True
     if plan.needs.whole_windows:
         return direct <= rows * taps * per_tap + COPY_COST * row + PASS_COST
-    return rows * taps <= MOST_TAPS and direct <= separate
+    return rows * taps <= MOST_TAPS and direct < separate
+
+
+cdef inline bint has_short_rows(const Plan* plan, intp half_vectors) noexcept nogil:
+    return 2 * max(plan.axes[WIDTH].sources, plan.axes[WIDTH].targets) <= half_vectors * plan.lanes.count
+
+
+cdef bint suits_turning(const Plan* plan) noexcept nogil:
+    """Tell whether transposed planes beat the way that was chosen for planes as they lie."""
+    cdef const Axis* axis = &plan.axes[WIDTH]
+    cdef intp planes = plan.axes[OUTER].sources, taps = most_taps(axis)
+    cdef intp stride = axis.stride if axis.kind == SLIDING else axis.sources // axis.targets
+    cdef Way way = plan.passes.way
+    if plan.axes[CHANNEL].sources > 1 or plan.lanes.size < 4 or 4 * round_up(planes, plan.lanes.count) > 5 * planes:
+        return False
+    if plan.needs.whole_windows or plan.needs.hidden_dim or plan.passes.scanned_dims or taps > MOST_TURNED_TAPS:
+        return False
+    cdef intp longest = LONGEST_TURNED_ROW if vertical_dims(plan) else LONGEST_TURNED_SERIES
+    if plan.needs.single_planes or axis.sources > longest:
+        return False
+    if way in (MARGINS, DOUBLING, STUFFING, SEGMENTS):
+        if axis.kind == SPREADING or axis.targets > axis.sources + 1:
+            return has_short_rows(plan, SHORT_ROW)
+        return has_short_rows(plan, SHORT_ROW) or way == SEGMENTS or stride > 2
+    if way != TAPS or axis.kind == SPREADING or is_global(plan.axes) or stride <= 2:
+        return False
+    return plan.needs.paired or (stride <= MOST_TURNED_STRIDE and not (stride == 4 and taps % 4 == 0))
+
+
+cdef void choose_turned_passes(Plan* plan) noexcept nogil:
+    """Fold the height before turning if that leaves less to turn, unless the rows are too short for it."""
+    cdef Plan turned = plan[0]
+    cdef Passes* passes = &plan.passes
+    turned.passes.way = passes.way = TURNED
+    turned.passes.stuffs = passes.stuffs = False
+    turned.axes[CHANNEL] = unpooled(plan.lanes.count)
+    passes.before_turning = vertical_dims(plan) and not widens(plan) and not (
+        plan.axes[WIDTH].kind == SLIDING and plan.axes[WIDTH].stride <= 2 and has_short_rows(plan, SHORTEST_ROW)
+    )
+    passes.direct = not passes.before_turning and suits_one_pass(&turned)
 
 
 cdef int dims_to_scan(const Plan* plan) noexcept nogil:
     cdef const Axis* axis
     cdef int dim, dims = 0, least = LEAST_SCANNED_PAIRS if plan.needs.paired else LEAST_SCANNED
+    cdef int per_stride = PAIRS_PER_STRIDE if plan.needs.paired else SCANNED_PER_STRIDE
     for dim in range(DEPTH, WIDTH):
         axis = &plan.axes[dim]
         if can_share(plan) and overlaps(axis) and axis.dilation == 1 and axis.targets > 2:
-            dims |= (most_taps(axis) >= least + least // 2 * axis.stride) << dim
+            dims |= (most_taps(axis) >= least + per_stride * axis.stride) << dim
     return dims
 
 
@@ -261,6 +321,9 @@ cdef const char* choose_way(Plan* plan) noexcept nogil:
     )
     if passes.direct and passes.way == MARGINS:
         passes.way, why = TAPS, "the windows at the padded edges are too few to pay for margins"
+    if suits_turning(plan):
+        choose_turned_passes(plan)
+        return "planes side by side fill the vectors that short rows or long strides leave half empty"
     return why
 
 

@@ -2,40 +2,11 @@
 
 from runtime.arrays cimport intp
 from simd.convert cimport is_lane_type, read_lanes, write_lanes
-from simd.vector cimport BLOCK_LANES, LANES, Vec, high_halves, lane_t, load, low_halves, store, zip_high, zip_low
+from simd.transposes cimport transpose_planes
+from simd.vector cimport LANES, lane_t
 
 cdef enum:
     TRANSPOSED_PIXELS = 512     # at a time, so that both sides stay in the cache
-
-
-cdef inline void transpose(Vec* rows) noexcept nogil:
-    cdef Vec[LANES] zipped
-    cdef int first, i, level, half = BLOCK_LANES // 2
-    for level in range(4):
-        if half >> level:
-            for first from 0 <= first < LANES by BLOCK_LANES:
-                for i in range(half):
-                    zipped[first + 2 * i] = zip_low(rows[first + i], rows[first + i + half])
-                    zipped[first + 2 * i + 1] = zip_high(rows[first + i], rows[first + i + half])
-            for i in range(LANES):
-                rows[i] = zipped[i]
-    for i in range(LANES - BLOCK_LANES):
-        rows[i] = low_halves(zipped[i], zipped[i + BLOCK_LANES])
-        rows[i + BLOCK_LANES] = high_halves(zipped[i], zipped[i + BLOCK_LANES])
-
-
-cdef inline void transpose_planes(lane_t** planes, intp pixels, lane_t* tile, intp pitch, bint writes) noexcept nogil:
-    """Move pixels >= LANES cells of LANES planes; where planes repeat, the first of them is written last."""
-    cdef Vec[LANES] rows
-    cdef intp pixel, at
-    cdef int i
-    for pixel from 0 <= pixel < pixels by LANES:
-        at = min(pixel, pixels - LANES)
-        for i in range(LANES):
-            rows[i] = load(tile + (at + i) * pitch if writes else planes[i] + at)
-        transpose(rows)
-        for i in range(LANES - 1, -1, -1):
-            store(planes[i] + at if writes else tile + (at + i) * pitch, rows[i])
 
 
 cdef inline void move_planar(
@@ -56,7 +27,7 @@ cdef inline void move_planar(
                     planes[i] = &converted[i * (TRANSPOSED_PIXELS + 2 * LANES)]
                     if not writes:
                         read_lanes(&grid.array, at + min(i, channels - 1 - channel) * grid.channel, count, planes[i])
-            transpose_planes(planes, count, tile + done * pitch + channel, pitch, writes)
+            transpose_planes(planes, count, tile + done * pitch + channel, pitch, writes, 0)
             for i in range(min(<intp>LANES, channels - channel) if writes and not native else 0):
                 write_lanes(&grid.array, at + i * grid.channel, count, planes[i])
         done += count

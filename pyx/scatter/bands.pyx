@@ -19,8 +19,10 @@ from scatter.values cimport ABREAST, BAND_BYTES, CHUNK, Band, Scatter, clear_up_
 from simd.convert cimport is_lane_type, narrow, read_lanes, work_lanes, write_lanes
 from simd.vector cimport LANES, LANE_IS_FLOAT, lane_t
 from tile.transfer cimport read_tile
-from tile.views cimport SHARED_CACHE_BYTES
 from tile.walk cimport reduce_pieces
+
+cdef enum:
+    PACED_BYTES = 1 << 22   # For larger arrays, it pays to fetch the cells that will be cleared next.
 
 
 cdef inline Span cells_of_rows(const Scatter* scatter, intp first, intp count) noexcept nogil:
@@ -143,7 +145,7 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
     start_decoder(&decoder, scatter, <int64_t*>(scratch + scatter.search_bytes))
     if scatter.indices.data == NULL:
         start_worker(&worker, scatter.search, scratch)
-    elif target_bytes + scatter.values.size * (<intp>sizeof(lane_t) + scatter.indices.itemsize) > SHARED_CACHE_BYTES:
+    elif target_bytes + scatter.values.size * (<intp>sizeof(lane_t) + scatter.indices.itemsize) > PACED_BYTES:
         band.pace = max(1, target_bytes // scatter.values.size)
     for number in range(first, last):
         if interrupted():
@@ -193,7 +195,7 @@ cdef intp cut_into_bands(Scatter* scatter, int threads) noexcept nogil:
         if not scatter.anywhere:
             scatter.band = min(max(scatter.band, 2 * shared), axis.sources)
     else:
-        scatter.band = max(1, BAND_BYTES // row_bytes, 4 * shared)
+        scatter.band = max(1, BAND_BYTES * (1 if searches else 4) // row_bytes, 4 * shared)
         if searches or axis.stride <= 16:
             scatter.band = round_up(scatter.band, axis.stride)
         scatter.band = min(scatter.band, axis.sources)

@@ -105,8 +105,10 @@ typedef VECTOR_OF(uint16_t) Shorts;
 #endif
 
 /* Memory. No access needs alignment. */
-#define READ(type, p) ({ type read_; memcpy(&read_, p, sizeof read_); read_; })
-#define WRITE(p, v) ({ __typeof__(v) written_ = (v); memcpy(p, &written_, sizeof written_); })
+/* With memcpy, GCC would pass many vectors through the stack, and take much longer to compile. */
+#define UNALIGNED(type) struct __attribute__((packed, may_alias)) { type value; }
+#define READ(type, p) (((const UNALIGNED(type) *)(p))->value)
+#define WRITE(p, v) (((UNALIGNED(__typeof__(v)) *)(p))->value = (v))
 PRIMITIVE Vec load(const void *p) { return READ(Vec, p); }
 PRIMITIVE Bits load_bits(const void *p) { return READ(Bits, p); }
 PRIMITIVE void store(void *p, Vec v) { WRITE(p, v); }
@@ -117,6 +119,8 @@ PRIMITIVE Vec load_once(const void *p) { Vec v = load(p); __asm__("" : "+v"(v));
 #define load_once load
 #endif
 #define prefetch(p) __builtin_prefetch(p)
+/* GCC would keep a pointer for each tap, and move all of them on for each row, which short rows cannot afford. */
+PRIMITIVE void *opaque(const void *p) { __asm__("" : "+r"(p)); return (void *)p; }
 
 /* The first n < LANES lanes. The masked stores of AVX2 are slow on AMD, so there it goes in pieces. */
 #ifdef AVX512
@@ -148,6 +152,8 @@ PRIMITIVE Vec lane_ramp(void) { return (Vec){EACH_LANE(NUMBER)}; }
 PRIMITIVE lane_t first_lane(Vec v) { return v[0]; }
 PRIMITIVE Bits as_bits(Vec v) { return (Bits)v; }
 PRIMITIVE Vec from_bits(Bits b) { return (Vec)b; }
+PRIMITIVE Bits same_bits(Bits a, Bits b) { return (Bits)(a == b); }
+PRIMITIVE Bits less_bits(Bits a, Bits b) { return (Bits)(a < b); }
 #define BLEND(mask, a, b) (((mask) & (a)) | (~(mask) & (b)))
 
 /* Flags hold a truth value for each lane. */
@@ -190,7 +196,9 @@ PRIMITIVE int any_lane(Flags flags) { return READ(unsigned __int128, &flags) != 
 #ifdef AVX2
 PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) {
     if (LANE_BITS < 32) return (Vec)_mm256_blendv_epi8((__m256i)b, (__m256i)a, (__m256i)flags);
-    return (Vec)_mm256_blendv_ps((__m256)b, (__m256)a, (__m256)flags);
+    /* For the intrinsic, GCC often compares the flags with zero first. */
+    __asm__("vblendvps %3, %2, %1, %0" : "=x"(b) : "x"(b), "xm"(a), "x"(flags));
+    return b;
 }
 #elif defined(NEON)
 PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) { return (Vec)vbslq_u8((uint8x16_t)flags, (uint8x16_t)a, (uint8x16_t)b); }
@@ -289,6 +297,13 @@ PRIMITIVE Vec shift_in(lane_t x, Vec v) {
 PRIMITIVE Vec permute(Vec v, Bits order) { return (Vec){EACH_LANE(PICKED)}; }
 #else
 PRIMITIVE Vec permute(Vec v, Bits order) { return __builtin_shuffle(v, order); }
+#endif
+
+/* For a constant count, these move the lanes up or down and bring in zeros. */
+#ifdef __clang__
+PRIMITIVE Vec shifted(Vec v, Bits order) { return zero_unless(order >= 0 & order < LANES, permute(v, order)); }
+#else
+PRIMITIVE Vec shifted(Vec v, Bits order) { return __builtin_shuffle(v, splat(0), order & (2 * LANES - 1)); }
 #endif
 
 /* A permutation from a table of order_of(lane), where -1 stands for a lane of `others`. */

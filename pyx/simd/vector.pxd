@@ -37,6 +37,7 @@ cdef extern from "simd/vector.h" nogil:
     void store_first(void* p, Vec v, size_t n)
     bint likely(bint condition)     # from Cython's own preamble
     void prefetch(const void* p)
+    void* opaque(const void* p)
 
     Vec splat(lane_t x)
     Bits splat_bits(bits_t x)
@@ -45,6 +46,8 @@ cdef extern from "simd/vector.h" nogil:
     lane_t first_lane(Vec v)
     Bits as_bits(Vec v)
     Vec from_bits(Bits b)
+    Bits same_bits(Bits a, Bits b)
+    Bits less_bits(Bits a, Bits b)
 
     Flags every_lane(bint truth)
     Flags less(Vec a, Vec b)
@@ -72,6 +75,7 @@ cdef extern from "simd/vector.h" nogil:
     Vec in_order(Vec v)
     Vec shift_in(lane_t x, Vec v)
     Vec permute(Vec v, Bits order)
+    Vec shifted(Vec v, Bits order)
     bits_t order_of(bits_t lane)
     Vec permute_or(Vec v, Bits order, Vec others)
     Picks prepare_picks(Bits order, Bits kept)
