@@ -132,6 +132,8 @@ def memory_order(
     That is the array's own order if it has at most three axes from the first spatial one to the last. If `ordered`,
     as indices need, those must be just the spatial axes, in the array's order.
     """
+    if strides[-1] > 0 and max(spatial) - min(spatial) < len(spatial) and sorted(strides) == [*strides[::-1]]:
+        return None  # Most arrays are in C order, and each new shape passes here.
     order = list(range(len(shape)))
     long = [axis for axis in order if shape[axis] > 1]
     if all(strides[axis] for axis in long):

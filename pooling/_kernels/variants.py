@@ -24,11 +24,12 @@ LANES = {
     "float64": Lane("double", 64),
     "uint8": Lane("uint8_t", 8, sums=False, locates=False),
     "uint16": Lane("uint16_t", 16, locates=False, loads=(("uint8", "none"),)),
+    "uint32": Lane("uint32_t", 32, sums=False, locates=False),
     "int64": Lane("int64_t", 64),
 }
 ENGINES = {
     "window": tuple(LANES),
-    "rank": tuple(LANES),
+    "rank": ("float32", "float64", "uint8", "uint16", "int64"),
     "region": ("float32", "float64"),
     "probabilistic": ("float32", "float64"),
 }

@@ -203,17 +203,11 @@ def pads_by_number(windows: Windows) -> bool:
     return windows[2] if windows[0] is fixed_axes else windows[0] is sliding_axes and not isinstance(windows[3], str)
 
 
-def sliding_axes(
-    lengths: tuple[int, ...],
-    kernel_size: Any,
-    stride: Any,
-    padding: Any,
-    dilation: Any,
-    convention: str,
-    border: Any = None,
-) -> list[Axis]:
-    """Return the axes of sliding windows."""
-    rank = len(lengths)
+@lru_cache(maxsize=256)
+def _sizes_by_axis(
+    rank: int, kernel_size: Any, stride: Any, padding: Any, dilation: Any, convention: str
+) -> tuple[list[tuple[int, int, int, Any]], bool]:
+    """Check what no length affects. Return each axis's sizes, and whether a window must start within the data."""
     choice("convention", convention, CONVENTIONS)
     kernels = per_axis("kernel_size", kernel_size, rank)
     strides = kernels if stride is None else per_axis("stride", stride, rank)
@@ -224,24 +218,34 @@ def sliding_axes(
                 f"padding={padding!r} fixes the output length, so it cannot go with convention={convention!r}; "
                 "leave out the convention, or give the padding in numbers"
             )
-    paddings = per_axis("padding", padding, rank)
-    caffe_drops = convention == "caffe" and any(pad not in (0, (0, 0)) for pad in paddings)
+    paddings, gaps = per_axis("padding", padding, rank), per_axis("dilation", dilation, rank)
+    sizes = [
+        (integer("kernel_size", kernel, 1), integer("dilation", gap, 1), integer("stride", step, 1), pad)
+        for kernel, gap, step, pad in zip(kernels, gaps, strides, paddings, strict=True)
+    ]
+    return sizes, convention == "ceil" or (convention == "caffe" and any(pad not in (0, (0, 0)) for pad in paddings))
+
+
+def sliding_axes(
+    lengths: tuple[int, ...],
+    kernel_size: Any,
+    stride: Any,
+    padding: Any,
+    dilation: Any,
+    convention: str,
+    border: Any = None,
+) -> list[Axis]:
+    """Return the axes of sliding windows."""
+    sizes, drops_late = _sizes_by_axis(len(lengths), kernel_size, stride, padding, dilation, convention)
     axes = []
-    for length, kernel, step, gap, pad, edge in zip(
-        lengths,
-        kernels,
-        strides,
-        per_axis("dilation", dilation, rank),
-        paddings,
-        per_axis("border", border, rank),
-        strict=True,
+    for length, (kernel, gap, step, pad), edge in zip(
+        lengths, sizes, per_axis("border", border, len(lengths)), strict=True
     ):
-        extent = (integer("kernel_size", kernel, 1) - 1) * integer("dilation", gap, 1) + 1
-        integer("stride", step, 1)
+        extent = (kernel - 1) * gap + 1
         before, after = _padding_pair(pad, length, extent, step)
         room = length + before + after - extent
         count = (room // step if convention == "valid" else -(-room // step)) + 1
-        if (caffe_drops or convention == "ceil") and (count - 1) * step >= length + before:
+        if drops_late and (count - 1) * step >= length + before:
             count -= 1
         if count < 1:
             raise ValueError(

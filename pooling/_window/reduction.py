@@ -163,12 +163,12 @@ def comparing_lane(reduction: Reduction, source: DType, precise: bool, marked: b
     """Return the narrowest lane type in which a maximum is exact. `marked` cells have a mask, a border or the like."""
     if source.kind not in "biu":
         if source.itemsize == 2 and not (reduction.locates or marked):
-            return "uint16"  # Half floats go as ordered keys, as do narrow signed integers.
+            return "uint16"  # Half floats go as ordered keys, as do signed integers.
         return "float64" if precise or source == FLOAT64 else "float32"
     if source.itemsize == 8:
         return "int64"
-    if source.itemsize <= 2 and not (reduction.locates or (source.kind == "i" and marked)):
-        return "uint8" if source.itemsize == 1 else "uint16"
+    if not (reduction.locates or (source.kind == "i" and marked)):
+        return f"uint{8 * source.itemsize}"
     return "float64" if precise or source.itemsize == 4 else "float32"
 
 

@@ -6,7 +6,7 @@ from fold.rules cimport MIN, RuleId
 from runtime.arrays cimport FLOAT16, INT16, INT32, INT64, INT8, Array, Type, intp, is_half
 from runtime.sizes cimport int128
 from simd.convert cimport lane_type
-from simd.vector cimport LANE_BITS, lane_t
+from simd.vector cimport LANE_BITS, LANE_IS_FLOAT, lane_t
 from tile.results cimport Results
 from tile.strided cimport read_stretch, write_stretch
 
@@ -18,7 +18,7 @@ cdef inline void split_halves(lane_t* low, lane_t* high, intp count, bint is_sig
         low[i] = <lane_t><uint32_t>low[i]
 
 
-# An array of half floats or narrow signed integers, whose maximum or minimum is taken in unsigned lanes.
+# An array of half floats or signed integers of up to 32 bits, whose maximum or minimum is taken in unsigned lanes.
 cdef struct Keys:
     Array bits
     lane_t flips    # These bits are flipped in a negative value.
@@ -26,20 +26,21 @@ cdef struct Keys:
 
 
 cdef inline bint uses_keys(Type source) noexcept nogil:
-    return (LANE_BITS == 16 and (is_half(source) or source == INT16)) or (LANE_BITS == 8 and source == INT8)
+    cdef Type signed_type = INT8 if LANE_BITS == 8 else INT16 if LANE_BITS == 16 else INT32
+    return not LANE_IS_FLOAT and LANE_BITS < 64 and (source == signed_type or is_half(source))
 
 
 cdef inline Keys keys_of(const Array* array, RuleId rule) noexcept nogil:
     """Order the values as integers, rotated so that every NaN wins and infinity is neutral."""
     cdef int nans_of_one_sign = 1023 if array.type == FLOAT16 else 127 if is_half(array.type) else 0
-    cdef Keys keys = Keys(array[0], <lane_t>(0x7FFF * is_half(array.type)), <lane_t>(1 << (LANE_BITS - 1) % 16))
+    cdef Keys keys = Keys(array[0], <lane_t>(0x7FFF * is_half(array.type)), <lane_t>(<int64_t>1 << (LANE_BITS - 1) % 32))
     keys.shift += <lane_t>(nans_of_one_sign if rule == MIN else -nans_of_one_sign)
     keys.bits.type = lane_type()
     return keys
 
 
 cdef inline lane_t flipped(lane_t value, lane_t flips) noexcept nogil:
-    return value if LANE_BITS == 8 else <lane_t>(<int16_t>value ^ (<int16_t>value >> 15 & <int16_t>flips))
+    return value if LANE_BITS != 16 else <lane_t>(<int16_t>value ^ (<int16_t>value >> 15 & <int16_t>flips))
 
 
 cdef inline void read_keys(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:

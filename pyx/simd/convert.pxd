@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int16_t, int32_t, int64_t, int8_t, uint16_t, uint32_t, uint64_t, uint8_t
 
-from runtime.arrays cimport FLOAT32, FLOAT64, INT64, UINT16, UINT8, Array, Type, intp
+from runtime.arrays cimport FLOAT32, FLOAT64, INT64, UINT16, UINT32, UINT8, Array, Type, intp
 from runtime.sizes cimport WORK_VECTOR_BYTES
 from simd.vector cimport (
     HIGHEST, IS_FLOAT32, LANES, LANE_BITS, LANE_IS_FLOAT, LOWEST, MANTISSA_BITS, VECTOR_BYTES, Vec, as_bits, from_bits,
@@ -39,7 +39,7 @@ cdef inline void prefetch_vectors(const void* first, intp count) noexcept nogil:
 cdef inline Type lane_type() noexcept nogil:
     if LANE_IS_FLOAT:
         return FLOAT32 if LANE_BITS == 32 else FLOAT64
-    return UINT8 if LANE_BITS == 8 else UINT16 if LANE_BITS == 16 else INT64
+    return UINT8 if LANE_BITS == 8 else UINT16 if LANE_BITS == 16 else UINT32 if LANE_BITS == 32 else INT64
 
 
 cdef inline bint is_lane_type(Type type) noexcept nogil:

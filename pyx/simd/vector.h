@@ -216,11 +216,11 @@ PRIMITIVE Vec larger(Vec a, Vec b) { return X86_FLOAT(max)(a, b); }
 PRIMITIVE Vec smaller(Vec a, Vec b) { return X86_FLOAT(min)(a, b); }
 PRIMITIVE Vec square_root(Vec a) { return X86_FLOAT(sqrt)(a); }
 #else
-#if defined(X86) && (LANE_BITS == 8 || (LANE_BITS == 16 && defined(AVX2)))
+#if defined(X86) && (LANE_BITS == 8 || (LANE_BITS <= 32 && defined(AVX2)))
 #define X86_UNSIGNED(name, a, b) (Vec)PASTE(X86(name), _epu, LANE_BITS)((X86Bits)a, (X86Bits)b)
 PRIMITIVE Vec larger(Vec a, Vec b) { return X86_UNSIGNED(max, a, b); }
 PRIMITIVE Vec smaller(Vec a, Vec b) { return X86_UNSIGNED(min, a, b); }
-#elif defined(NEON) && LANE_BITS <= 16
+#elif defined(NEON) && LANE_BITS <= 32 && !LANE_IS_FLOAT
 PRIMITIVE Vec larger(Vec a, Vec b) { return NEON_UNSIGNED(vmax)(a, b); }
 PRIMITIVE Vec smaller(Vec a, Vec b) { return NEON_UNSIGNED(vmin)(a, b); }
 #else
