@@ -152,26 +152,6 @@ cdef void pick_safely(RuleId rule, const View* source, Fold* fold) noexcept nogi
     run_fold(rule, source.type, &part)
 
 
-cdef inline bint repeats_pixel(const Fold* fold, RuleId rule) noexcept nogil:
-    """Tell whether a long row is one pixel over and over, and that ends within a vector."""
-    return (
-        rule == SUM and fold.rows.source_step == 0 and fold.rows.target_step == fold.length and fold.sheets.count == 1
-        and fold.length % LANES != 0 and fold.rows.count >= 8 * LANES
-    )
-
-
-cdef void fold_repeated(const View* source, const Fold* fold) noexcept nogil:
-    """Fold enough equal pixels to fill whole vectors, and copy that group to the others."""
-    cdef Fold part = fold[0]
-    cdef intp origin = 0
-    part.rows.count = LANES + fold.rows.count % LANES
-    run_fold(SUM, source.type, &part)
-    part.source, part.target = <char*>fold.target, fold.target + part.rows.count * fold.length
-    part.length, part.scaling, part.taps.count, part.taps.offsets = LANES * fold.length, unscaled(), 1, &origin
-    part.rows, part.prefetches = Loop(fold.rows.count // LANES - 1, 0, part.length), 0
-    run_fold(SUM, lane_type(), &part)
-
-
 cdef void fold_runs(Folder* folder, const Pass* step, const Run* runs) noexcept nogil:
     """Fold the targets that one run on each spatial axis spans."""
     cdef Loop[CHANNEL] given
@@ -225,10 +205,38 @@ cdef void fold_runs(Folder* folder, const Pass* step, const Run* runs) noexcept 
                 fold.available = source.available - start
                 if fold.mode == PICK:
                     pick_safely(step.rule, source, &fold)
-                elif fold.mode == DENSE and repeats_pixel(&fold, step.rule):
-                    fold_repeated(source, &fold)
                 else:
                     run_fold(step.rule, source.type, &fold)
+
+
+cdef inline bint repeats_pixel(const Pass* step, const Run* runs) noexcept nogil:
+    """Tell whether some runs are one long row of equal pixels that do not fill whole vectors."""
+    cdef intp channels = step.target_box.size[CHANNEL]
+    return (
+        runs[WIDTH].source_step == 0 and runs[WIDTH].count >= 8 * LANES and runs[WIDTH].target_step == 1
+        and step.rule == SUM and step.source.planes == 1 and step.target.stride[WIDTH] == channels
+        and channels % LANES and 2 * channels > LANES
+        and step.target_box.size[OUTER] * runs[DEPTH].count * runs[HEIGHT].count == 1
+    )
+
+
+cdef void fold_repeated(Folder* folder, const Pass* step, const Run* runs) noexcept nogil:
+    """Fold enough equal pixels to fill whole vectors, and copy that group to the others."""
+    cdef Run[CHANNEL] first
+    cdef Fold copy
+    cdef intp origin = 0, channels = step.target_box.size[CHANNEL]
+    cdef lane_t* row = <lane_t*>step.target.data
+    cdef int dim
+    for dim in range(DEPTH, CHANNEL):
+        first[dim] = runs[dim]
+        row += (runs[dim].target - step.target_box.start[dim]) * step.target.stride[dim]
+    first[WIDTH].count = LANES + runs[WIDTH].count % LANES
+    fold_runs(folder, step, first)
+    copy.source, copy.target, copy.length = <char*>row, row + first[WIDTH].count * channels, LANES * channels
+    copy.rows, copy.sheets = Loop(runs[WIDTH].count // LANES - 1, 0, copy.length), Loop(1, 0, 0)
+    copy.mode, copy.scaling, copy.taps.count, copy.taps.offsets = DENSE, unscaled(), 1, &origin
+    copy.prefetches, copy.target_ahead = 0, TARGET_AHEAD_BYTES // sizeof(lane_t) if step.target.streams else 0
+    run_fold(SUM, lane_type(), &copy)
 
 
 cdef void fold_axes(Folder* folder, const Pass* step, const Axis* axes, int dims, Run* runs, int dim) noexcept nogil:
@@ -240,7 +248,10 @@ cdef void fold_axes(Folder* folder, const Pass* step, const Axis* axes, int dims
         runs[dim] = Run(0, 1, 1, 1, Span(step.source_box.start[dim], 1, 1, 0), 0)
         dim += 1
     if dim == CHANNEL:
-        fold_runs(folder, step, runs)
+        if repeats_pixel(step, runs):
+            fold_repeated(folder, step, runs)
+        else:
+            fold_runs(folder, step, runs)
         return
     runs[dim] = before_runs()
     while next_run(&runs[dim], &axes[dim], &step.source_box, &step.target_box, dim):

@@ -8,10 +8,11 @@ from plan.boxes cimport Box, volume
 from runtime.arrays cimport Array, Strides, intp
 from simd.convert cimport fill
 from simd.vector cimport (
-    LANES, LANE_IS_FLOAT, Flags, Vec, choose, equal, every_lane, lane_t, load, splat, store, unequal,
+    LANES, LANE_IS_FLOAT, Flags, Vec, choose, equal, every_lane, lane_t, load, nonzero_bytes, splat, store, unequal,
+    zero_unless,
 )
 from tile.borders cimport walk_bordered
-from tile.strided cimport Word, read_stretch, walk_elements
+from tile.strided cimport Word, gather_words, read_stretch, walk_elements
 from tile.transfer cimport Transfer, walk
 
 cdef enum:
@@ -19,32 +20,40 @@ cdef enum:
     NARROW = 32     # A mask whose channels lie apart is read channel by channel, if it has at most this many.
 
 
-cdef inline void flag_nonzero(Word bits, const char* first, intp step, intp count, lane_t* row) noexcept nogil:
+cdef inline void flag_nonzero(Word bits, const char* first, intp count, lane_t* row) noexcept nogil:
     cdef Word element = 0
-    cdef intp i
-    if step == 0:
-        memcpy(&element, first, sizeof(Word))
-        fill(row, count, <lane_t>((element & bits) != 0))
-    elif step == sizeof(Word):
-        for i in range(count):
-            memcpy(&element, first + i * sizeof(Word), sizeof(Word))
-            row[i] = <lane_t>((element & bits) != 0)
+    cdef intp i, whole = count // LANES * LANES if Word is uint8_t else 0
+    for i from 0 <= i < whole by LANES:
+        store(row + i, zero_unless(nonzero_bytes(first + i), splat(1)))
+    for i in range(whole, count):
+        memcpy(&element, first + i * sizeof(Word), sizeof(Word))
+        row[i] = <lane_t>((element & bits) != 0)
+
+
+cdef void flag_adjacent(const Mask* mask, const char* first, intp count, lane_t* row) noexcept nogil:
+    if mask.array.itemsize == 1:
+        flag_nonzero(<uint8_t>mask.bits, first, count, row)
+    elif mask.array.itemsize == 2:
+        flag_nonzero(<uint16_t>mask.bits, first, count, row)
+    elif mask.array.itemsize == 4:
+        flag_nonzero(<uint32_t>mask.bits, first, count, row)
     else:
-        for i in range(count):
-            memcpy(&element, first + i * step, sizeof(Word))
-            row[i] = <lane_t>((element & bits) != 0)
+        flag_nonzero(mask.bits, first, count, row)
 
 
 cdef inline void flag_valid(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil:
     cdef const Mask* mask = <const Mask*>operand
-    if mask.array.itemsize == 1:
-        flag_nonzero(<uint8_t>mask.bits, first, step, count, row)
-    elif mask.array.itemsize == 2:
-        flag_nonzero(<uint16_t>mask.bits, first, step, count, row)
-    elif mask.array.itemsize == 4:
-        flag_nonzero(<uint32_t>mask.bits, first, step, count, row)
+    cdef uint64_t[MARKED] words
+    cdef intp done
+    if step == mask.array.itemsize:
+        flag_adjacent(mask, first, count, row)
+    elif step == 0:
+        flag_adjacent(mask, first, 1, row)
+        fill(row, count, row[0])
     else:
-        flag_nonzero(mask.bits, first, step, count, row)
+        for done from 0 <= done < count by MARKED:
+            gather_words(words, first + done * step, step, min(count - done, <intp>MARKED), mask.array.itemsize)
+            flag_adjacent(mask, <char*>words, min(count - done, <intp>MARKED), row + done)
 
 
 cdef void read_by_channel(const Mask* mask, intp first, intp pixels, lane_t* row) noexcept nogil:

@@ -20,10 +20,10 @@ cdef inline void copy_spaced(Word* dense, char* first, intp step, intp count, bi
     elif step == 2 * sizeof(Word):
         # With a constant step, the compiler uses shuffles.
         for i in range(count):
-            dense[i] = (<Word*>first)[2 * i]
+            memcpy(dense + i, first + 2 * i * sizeof(Word), sizeof(Word))
     else:
         for i in range(count):
-            dense[i] = (<Word*>(first + i * step))[0]
+            memcpy(dense + i, first + i * step, sizeof(Word))  # A mask need not be aligned.
 
 
 cdef inline void copy_words(void* dense, char* first, intp step, intp count, intp size, bint writes) noexcept nogil:
