@@ -70,7 +70,9 @@ def _samples(frame: Frame, rng: Any, samples: Any, real: Any) -> Array:
         if given.shape != shape and given.shape != (rank,):
             raise ValueError(f"samples has shape {given.shape}, but must be {shape}, or ({rank},) for all planes alike")
         if given.dtype.kind in "cOSU" or not (np.abs(given.astype(FLOAT64)) <= _LARGEST_SAMPLE).all():
-            raise ValueError(f"samples must hold numbers from 0 to 1, got {given!r:.80}")
+            raise ValueError(
+                f"samples must hold numbers from 0 to 1, or at most {_LARGEST_SAMPLE} in size, got {given!r:.80}"
+            )
     in_memory = [others.index(axis) for axis in frame.order or range(len(frame.shape)) if axis in others]
     rows = np.broadcast_to(given.astype(real), shape).transpose(*in_memory, -1).reshape(-1, rank)
     return rows[:, ::-1] if rank == 2 else rows

@@ -33,7 +33,8 @@ cdef inline bint uses_keys(Type source) noexcept nogil:
 cdef inline Keys keys_of(const Array* array, RuleId rule) noexcept nogil:
     """Order the values as integers, rotated so that every NaN wins and infinity is neutral."""
     cdef int nans_of_one_sign = 1023 if array.type == FLOAT16 else 127 if is_half(array.type) else 0
-    cdef Keys keys = Keys(array[0], <lane_t>(0x7FFF * is_half(array.type)), <lane_t>(<int64_t>1 << (LANE_BITS - 1) % 32))
+    cdef lane_t sign = <lane_t>(<int64_t>1 << (LANE_BITS - 1) % 32)
+    cdef Keys keys = Keys(array[0], <lane_t>(0x7FFF * is_half(array.type)), sign)
     keys.shift += <lane_t>(nans_of_one_sign if rule == MIN else -nans_of_one_sign)
     keys.bits.type = lane_type()
     return keys

@@ -104,8 +104,7 @@ typedef VECTOR_OF(uint16_t) Shorts;
 #define EACH_LANE(f) EACH16(f, 0), EACH16(f, 16)
 #endif
 
-/* Memory. No access needs alignment. */
-/* With memcpy, GCC would pass many vectors through the stack, and take much longer to compile. */
+/* Memory. No access needs alignment. With memcpy, GCC would pass many vectors through the stack. */
 #define UNALIGNED(type) struct __attribute__((packed, may_alias)) { type value; }
 #define READ(type, p) (((const UNALIGNED(type) *)(p))->value)
 #define WRITE(p, v) (((UNALIGNED(__typeof__(v)) *)(p))->value = (v))
@@ -299,9 +298,9 @@ PRIMITIVE Vec permute(Vec v, Bits order) { return (Vec){EACH_LANE(PICKED)}; }
 PRIMITIVE Vec permute(Vec v, Bits order) { return __builtin_shuffle(v, order); }
 #endif
 
-/* For a constant count, these move the lanes up or down and bring in zeros. */
+/* A constant permutation, in which the lanes just before the first and after the last are zero. */
 #ifdef __clang__
-PRIMITIVE Vec shifted(Vec v, Bits order) { return zero_unless(order >= 0 & order < LANES, permute(v, order)); }
+PRIMITIVE Vec shifted(Vec v, Bits order) { return (Vec)((Bits)permute(v, order) & (order >= 0) & (order < LANES)); }
 #else
 PRIMITIVE Vec shifted(Vec v, Bits order) { return __builtin_shuffle(v, splat(0), order & (2 * LANES - 1)); }
 #endif
