@@ -23,12 +23,13 @@ CASES = [
 
 @pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "i8"])
 @pytest.mark.parametrize(("plane", "window"), CASES)
-def test_sliding_windows(plane, window, dtype):
+def test_sliding_windows(isa, plane, window, dtype):
     rng = np.random.default_rng(0)
     x = guarded((rng.random((3, 21, *plane)) * 50 + 1).astype(dtype), True)
     mask, cells = rng.random(x.shape) < 0.7, sliding_cells(plane, *window)
     options = {"layout": "NC" + "DHW"[-len(plane) :]}
-    assert pooling.explain(pooling.sum_pool, x, *window, **options).steps[0].way == "turned"
+    way = pooling.explain(pooling.sum_pool, x, *window, **options).steps[0].way
+    assert way == "turned" or (isa, x.itemsize) == ("baseline", 8)  # Even short rows fill vectors of two lanes.
     assert_close(pooling.weighted_pool(x, *window, **options), Windows(x, cells).weighted()[0])
     for valid in (None, mask):
         windows, options["mask"] = Windows(x, cells, True if valid is None else mask), valid
