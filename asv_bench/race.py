@@ -71,20 +71,23 @@ def agrees(problem, ours, theirs):
 
 
 def working_peers(problem, ours, threads, verbose):
-    calls = {}
+    calls, seconds = {}, {}
     for name, build in (region_peers if problem.workload.boxes else window_peers)(problem, threads).items():
         try:
             call, view = build()
+            began = time.perf_counter()
             result = call()
+            taken = time.perf_counter() - began
         except Exception as error:  # each library has its own way to say that it lacks this type, rank or option
             if verbose:
                 print(f"  {name} cannot run this: {error!r:.150}", file=sys.stderr)
             continue
         if view is None or agrees(problem, ours, view(result)):
-            calls[name] = call
+            calls[name], seconds[name] = call, taken
         else:
             print(f"  {name} gives another result, and is left out", file=sys.stderr)
-    return calls
+    # Some peers take half a minute for a large window, which need not be seen twice.
+    return {name: call for name, call in calls.items() if seconds[name] < max(1, 10 * min(seconds.values()))}
 
 
 def through_torch(problem):
