@@ -11,7 +11,7 @@ from plan.axis cimport (
 from plan.runs cimport phases
 from plan.schedule cimport (
     AREAS, COLUMNS, DOUBLING, EDGES, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS, SOFT_BYTES,
-    STUFFING, TAPS, TURNED, VALID_PIXELS, WAY_BYTES, Passes, Plan, Way, has_margins, windows_per_vector,
+    STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, has_margins, windows_per_vector,
 )
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
@@ -21,7 +21,6 @@ cdef enum:
     MOST_TABLED_ROWS = 5        # A table folds up to this many rows of a window in the same pass as the width.
     MOST_REPEATED_PICKS = 6     # A widening pass may repeat this many permutations for each result.
     COLUMN_VECTORS = 64         # Columns pay for pixels (3x3) or rows (5x5) of up to this many vectors.
-    LONGEST_CROWDED_ROW = 16384     # Columns do not pay if longer rows, in bytes, all start in one set of the cache.
     MOST_UNROLLED_PICKS = 4     # Kernels that pick windows out of a vector are unrolled for this many taps.
     LEAST_DOUBLED = 6           # Shorter windows are quicker tap by tap...
     LEAST_DOUBLED_DENSELY = 10  # ... and at stride 1, without positions, so are those shorter than this.
@@ -95,15 +94,13 @@ cdef intp pixels_per_group(const Plan* plan) noexcept nogil:
 cdef bint suits_columns(const Plan* plan) noexcept nogil:
     cdef const Axis* height = &plan.axes[HEIGHT]
     cdef const Axis* width = &plan.axes[WIDTH]
-    cdef intp size = width.kernel, row_bytes = width.sources * plan.axes[CHANNEL].sources * plan.lanes.size
+    cdef intp size = width.kernel
     if plan.needs.paired or not (overlaps(height) and overlaps(width)):
         return False
     if height.kernel != size or height.stride != width.stride or height.dilation != 1 or width.dilation != 1:
         return False
     if width.stride == 2:
         return size == 3 and plan.axes[CHANNEL].sources == 1
-    if not is_narrow(plan) and row_bytes > LONGEST_CROWDED_ROW and row_bytes % WAY_BYTES == 0:
-        return False
     # Five long rows side by side no longer stay in the first-level cache.
     return width.stride == 1 and size in (3, 5) and vectors(plan, 1 if size == 3 else width.sources) <= COLUMN_VECTORS
 

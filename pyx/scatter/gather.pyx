@@ -27,20 +27,6 @@ cdef inline bint gather_plane(
     return in_range
 
 
-cdef inline bint gather_distinct(
-    const lane_t* gradient, const int64_t* indices, lane_t* result, char* claimed, intp count, intp cells
-) noexcept nogil:
-    """Gather one channel in the order of memory, and tell whether each index named a cell of its own."""
-    cdef intp at, cell
-    cdef char twice = 0
-    for at in range(count):
-        cell = indices[at]
-        if not likely(<uint64_t>cell < <uint64_t>cells):
-            return False
-        result[at], twice, claimed[cell] = gradient[cell], twice | claimed[cell], True
-    return not twice
-
-
 cdef void gather_planes(void* given, intp first, intp last, char* claimed) noexcept nogil:
     cdef Scatter* scatter = <Scatter*>given
     cdef intp plane, channels = scatter.axes[CHANNEL].sources
@@ -48,15 +34,13 @@ cdef void gather_planes(void* given, intp first, intp last, char* claimed) noexc
     cdef const int64_t* indices
     cdef const lane_t* gradient
     cdef lane_t* result
-    for plane in range(first, last):
+    # Backwards like each plane, so that memory is walked one way.
+    for plane in range(last - 1, first - 1, -1):
         if interrupted():
             return
         indices = <const int64_t*>scatter.indices.data + plane * count
         gradient = <const lane_t*>scatter.values.data + plane * size
         result = <lane_t*>scatter.target.data + plane * count
-        memset(claimed, 0, size)
-        if channels == 1 and gather_distinct(gradient, indices, result, claimed, count, size):
-            continue
         memset(claimed, 0, size)
         if not (
             gather_plane(gradient, indices, result, claimed, count, 1, size) if channels == 1
