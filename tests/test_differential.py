@@ -12,8 +12,8 @@ pytestmark = [pytest.mark.usefixtures("isa", "no_back_off"), pytest.mark.filterw
 
 # Each entry gives (N, C, *spatial) and a window for a number, and the numbers around the thresholds that it crosses.
 SWEEPS = {
-    "square windows": (lambda k: ((2, 5, 41, 67), (k, 1, k // 2)), [2, 3, 4, 5, 7, 8, 9, 10]),
-    "strided windows": (lambda k: ((2, 5, 61, 131), (k, 2, k // 2)), [2, 3, 4, 5, 6, 9, 10]),
+    "square windows": (lambda k: ((2, 5, 41, 67), (k, 1, k // 2)), [2, 3, 4, 5, 6, 7, 8, 9, 10]),
+    "strided windows": (lambda k: ((2, 5, 61, 131), (k, 2, k // 2)), [2, 3, 4, 5, 6, 7, 8, 9, 10]),
     "strides": (lambda s: ((2, 3, 70, 301), (s, s)), [3, 4, 5, 8, 9]),
     "taps in a pass": (lambda k: ((1, 3, 400, 19), ((k, 1), (k // 4, 1))), [128, 129]),
     "tall windows": (lambda k: ((1, 1, 300, 33), ((k, 1), 1)), [128, 129, 169, 170]),

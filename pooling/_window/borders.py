@@ -19,18 +19,10 @@ _LARGEST_SHARE = 0.25
 type Cut = tuple[slice, ...]
 
 
-def _inner_windows(axis: Axis) -> range:
-    """Return the windows that read no cell of the border."""
-    if axis.border is None:
-        return range(axis.windows)
-    first = -(axis.origin // axis.stride)
-    return range(first, max(first, min(axis.windows, (axis.stored - axis.origin - axis.extent) // axis.stride + 1)))
-
-
 def split_off_borders(frame: Frame, counts_padding: bool) -> list[tuple[Windows, Cut, Cut]] | None:
     """Return the windows, the cells and the results of the inside and of each edge, or None if one call is quicker."""
     axes, spatial = list(frame.given_axes), frame.layout.spatial
-    inner = [_inner_windows(axis) for axis in axes]
+    inner = [range(axis.windows) if axis.border is None else axis.padded().inner_windows for axis in axes]
     edges = [axis.windows - len(kept) for axis, kept in zip(axes, inner, strict=True)]
     share = sum(
         (count * axis.stride + 2 * axis.extent) / axis.length for axis, count in zip(axes, edges, strict=True) if count

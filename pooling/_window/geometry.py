@@ -87,11 +87,16 @@ class Axis(NamedTuple):
         return max(0, reach - self.before - self.length - self.after) if self.kernel else 0
 
     @property
-    def edges(self) -> list[range]:
-        """The sliding windows at the start and at the end that reach beyond the data, if there are any."""
+    def inner_windows(self) -> range:
+        """The sliding windows that lie wholly within the data."""
         first = min(-(-self.before // self.stride), self.windows)
-        end = max(first, (self.before + self.length - self.extent) // self.stride + 1)
-        return [each for each in (range(first), range(end, self.windows)) if each and self.kernel]
+        return range(first, max(first, min(self.windows, (self.before + self.length - self.extent) // self.stride + 1)))
+
+    @property
+    def edges(self) -> list[range]:
+        """The sliding windows before those and after them, if there are any."""
+        inner = self.inner_windows
+        return [each for each in (range(inner.start), range(inner.stop, self.windows)) if each and self.kernel]
 
     def count_cells(self, windows: range) -> Array:
         """Return how many cells of the data each of some sliding windows reads."""

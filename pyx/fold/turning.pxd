@@ -1,6 +1,6 @@
 # Turning a box of single-channel planes, so that they become the channels of one plane, and turning it back.
 #
-# Once each lane has a plane of its own, short rows, strides, dilation and padded edges all cost nothing extra.
+# Once each lane has a plane of its own, vectors are full whatever the rows, strides, dilation and padding.
 
 from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH
 from plan.boxes cimport Box
