@@ -68,6 +68,18 @@ def test_scipys_filters(border, shape, size):
     assert_close(pooling.avg_pool(x, size, 1, "same_lower", border=border), ndimage.uniform_filter(x, size, **theirs))
 
 
+@pytest.mark.parametrize("shape", [(5, 3), (400, 300)])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("name", ["sum_pool", "max_pool", "median_pool", "lp_pool", "var_pool"])
+def test_corners_hold_the_constant_of_the_later_axis(name, order, shape):
+    x, forward = np.random.default_rng(0).random(shape).copy(order), getattr(pooling, name)
+    backward, window = getattr(pooling, f"{name}_backward"), {"kernel_size": 3, "stride": 1}
+    padded = np.pad(x, 2, constant_values=[(5, 5), (3, 3)])
+    y = forward(padded, **window)
+    assert_close(forward(x, **window, padding=2, border=(5, 3)), y)
+    assert_close(backward(y, x, **window, padding=2, border=(5, 3)), backward(y, padded, **window)[2:-2, 2:-2])
+
+
 def test_edges_with_calls_of_their_own_keep_their_gaps():
     rng = np.random.default_rng(0)
     x, mask, weights = rng.random((2, 300, 400)), rng.random((300, 400)) < 0.6, rng.random((1, 300, 1))

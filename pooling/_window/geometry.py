@@ -142,6 +142,15 @@ def part_of_borders(windows: Windows, part: Callable[[Any], Any]) -> Windows:
     return *windows[:6], tuple(map(change, windows[6])) if type(windows[6]) is tuple else change(windows[6])
 
 
+def has_unequal_constants(windows: Windows) -> bool:
+    """Tell whether different constant borders meet, so that the order of the axes decides what fills a corner."""
+    if windows[0] is fixed_axes:
+        borders = tuple([axis.border for axis in windows[1]])
+    else:
+        borders = windows[6] if windows[0] is sliding_axes and len(windows) > 6 else None
+    return type(borders) is tuple and len(set(borders) - {None, *BORDERS}) > 1
+
+
 class Fixed(tuple[Any, ...]):
     """Windows whose axes are known already. As `output_size`, it stands for some of a larger array's bins."""
 

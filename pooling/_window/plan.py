@@ -13,7 +13,7 @@ from pooling._core.validity import Given, Holes, Validity, holes_of
 from pooling._planner import count_cells, count_holders, divisor_of_all, rows_in_turn
 from pooling._window.borders import split_off_borders
 from pooling._window.frame import UNIT, Frame
-from pooling._window.geometry import Axis, Windows, arrange, pads_by_number
+from pooling._window.geometry import Axis, Windows, arrange, has_unequal_constants, pads_by_number
 from pooling._window.reduction import (
     ENOUGH,
     RESCALED,
@@ -177,7 +177,8 @@ def forward_plan(
 ) -> ForwardPlan:
     """Return the plan of a forward call."""
     windows, roles = arrange(windows, layout, shape)
-    order = memory_order(shape, strides, roles.spatial, reduction.locates or reduction.kind.draws)
+    ordered = reduction.locates or reduction.kind.draws or has_unequal_constants(windows)
+    order = memory_order(shape, strides, roles.spatial, ordered)
     if reduction.kind.draws and not _draw_strides(roles, shape, order):
         order = gathered_order(len(shape), roles.spatial)
     frame, kind = Frame(windows, roles, shape, order), reduction.kind
@@ -299,6 +300,7 @@ def backward_plan(
         lengths = tuple(
             [length if axis not in roles.spatial else model_shape[axis] for axis, length in enumerate(shape)]
         )
-        order = memory_order(lengths, model_strides, roles.spatial, reduction.kind.selects)
+        ordered = reduction.kind.selects or has_unequal_constants(windows)
+        order = memory_order(lengths, model_strides, roles.spatial, ordered)
     frame = Frame(windows, roles, shape, order)
     return BackwardPlan(reduction, windows, frame, model_type if reads_x else None, grad_type, given)
