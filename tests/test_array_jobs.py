@@ -51,6 +51,7 @@ def test_equal_cells_have_no_variance_and_a_large_mean_costs_no_digits(dtype, si
     assert (y >= 0).all()
     assert not y[: 311 - size, : 311 - size].any()
     assert not y[310:, 310:].any()
+    assert not pooling.var_pool_backward(rng.random(y.shape, dtype), flat, size, 1)[: 311 - size, : 311 - size].any()
     noisy = (1e4 + rng.standard_normal((600, 600))).astype(dtype)
     blocks = noisy[: 600 // size * size, : 600 // size * size].astype(float).reshape(600 // size, size, -1, size)
     assert_close(pooling.std_pool(noisy, size), blocks.std((1, 3)), 0)

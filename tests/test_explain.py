@@ -14,8 +14,9 @@ RNG = np.random.default_rng(0)
 # Each way, with a shape (N, C, *spatial), a layout and a window that reach it on every instruction set.
 WAYS = {
     "taps": ((2, 3, 40, 60), "NCHW", (2, 2)),
-    "margins": ((2, 3, 40, 60), "NCHW", (4, 1, 2)),
-    "doubling": ((1, 2, 60, 300), "NCHW", (21, 1)),
+    "margins": ((2, 3, 40, 60), "NCHW", ((1, 4), 1, (0, 2))),
+    "doubling": ((1, 2, 60, 300), "NCHW", (21, (2, 1))),
+    "filter": ((1, 2, 60, 300), "NCHW", (21, 1)),
     "columns": ((2, 3, 40, 60), "NCHW", (3, 1, 1)),
     "segments": ((2, 3, 9, 6), "NCHW", (2, 2, 1)),
     "turned": ((2, 16, 20, 7), "NCHW", (2, 2, 1)),
@@ -58,7 +59,7 @@ def test_no_way_is_left_out():
 
 def test_passes_pieces_and_slices():
     x = np.ones((600, 600), np.float32)
-    assert pooling.explain(pooling.max_pool, x, 21, 1).steps[0].details["passes"] == ["H by scans", "W"]
+    assert pooling.explain(pooling.max_pool, x, 21, 2).steps[0].details["passes"] == ["H by scans", "W"]
     assert pooling.explain(pooling.avg_pool, x, 4, nodata=0).steps[0].details["passes"][0] == "H without invalid cells"
     details = pooling.explain(pooling.global_avg_pool, np.ones(2**21, np.float32)).steps[0].details
     assert min(details["levels"], details["slices"]) > 1

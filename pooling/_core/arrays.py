@@ -3,6 +3,7 @@
 import sys
 from functools import cache
 from importlib import import_module
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,8 @@ def as_shape(name: str, value: Any) -> Shape:
     shape = frozen(name, value, 1)
     if type(shape) is not tuple or min(shape, default=0) < 0:
         raise ValueError(f"{name} must be a shape, a tuple of lengths that are not negative, got {value!r}")
+    if prod(filter(None, shape)) >= 2**60:
+        raise ValueError(f"{name} is the shape {shape}, which is too large for any array")
     return shape
 
 

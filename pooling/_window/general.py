@@ -214,6 +214,9 @@ def _spread_variance(
         is_flat |= spreads == 0
         share *= spreads
         share *= 2
+    else:
+        # The terms of a flat window would cancel only to rounding. Around a tiny mean, 0 may be an underflow.
+        is_flat |= (spreads == 0) & ((means > 1e-100) | (means < -1e-100))
     del spreads
     np.divide(grad, share, out=share, casting="unsafe")
     share[is_flat] = 0

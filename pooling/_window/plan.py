@@ -155,7 +155,7 @@ class ForwardPlan:
         self.region, self.parts = None, None
         if frame.borders and any(axis.wanted for axis in frame.axes):
             self.region = [axis.wanted or (0, axis.windows) for axis in frame.axes]
-        elif frame.borders and not (reduction.locates or kind.derives_first):
+        elif frame.borders and not (reduction.locates or kind.derives_first) and self.engine and self.engine.stages:
             self.parts = split_off_borders(frame, counts_padding)
 
     def holes(self, validity: Validity) -> Holes | None:

@@ -43,7 +43,7 @@ cdef inline int read_borders(Border* borders, given, Axis* stored) except -1:
 cdef inline int attach_cells(Cells* cells, Strides* strides, Layouts* layouts, array, validity) except -1:
     """Point `cells` at an array, and at a `pooling._core.validity.Validity` or None."""
     cells.array = operand(array, strides)
-    if cells.borders != NULL or not find_rows(&cells.array, cells.stride, &cells.rows, cells.row_stride):
+    if not find_rows(&cells.array, cells.stride, &cells.rows, cells.row_stride):
         cells.rows.data = NULL
     if validity is None:
         return 0

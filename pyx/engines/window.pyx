@@ -22,7 +22,7 @@ from plan.boxes cimport all_targets, count_tiles, volume
 from plan.geometry cimport dense_strides, read_axes, shared_divisor
 from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
-    AREAS, COLUMNS, DOUBLING, EDGES, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, TURNED, VALID_PIXELS, Plan,
+    AREAS, COLUMNS, DOUBLING, EDGES, FILTER, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, TURNED, VALID_PIXELS, Plan,
 )
 from pooling._runtime cimport is_interrupted, journal, run, threads_for, type_of, view
 from runtime.arrays cimport BAD_INDEX, OK, UINT64, UNRESOLVED, Strides, Type, intp
@@ -49,7 +49,7 @@ cdef dict CARES = {"few windows": FEW_WINDOWS, "rescaled": RESCALED, "every wind
 cdef dict WAYS = {
     TAPS: "taps", MARGINS: "margins", STUFFING: "stuffing", DOUBLING: "doubling", SEGMENTS: "segments",
     COLUMNS: "columns", GROUPS: "groups", AREAS: "areas", EDGES: "edges", VALID_PIXELS: "valid pixels",
-    TURNED: "turned",
+    TURNED: "turned", FILTER: "filter",
 }
 
 
@@ -176,7 +176,7 @@ cdef class Engine:
         job.draws.channels, job.draws.cells = channels, job.pooled.stride[OUTER] // channels
         job.draws.strides[0], job.draws.strides[1] = draw_strides
         self.source, self.target, self.others = type_of(source), type_of(target), {}
-        self.usual = self.plan_for(STAGES if job.source.borders != NULL else 0)
+        self.usual = self.plan_for(0)
         self.can_skip = can_read_valid_pixels(&self.usual.job, self.source)
 
     cdef Planned plan_for(self, int demands):
@@ -213,6 +213,11 @@ cdef class Engine:
     def work(self):
         """The vector operations that a call takes, roughly."""
         return self.usual.job.plan.work
+
+    @property
+    def stages(self):
+        """Whether even a dense source is first copied, tile by tile."""
+        return self.usual.job.plan.passes.stages
 
     @property
     def can_redo_forward(self):

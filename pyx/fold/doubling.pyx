@@ -3,6 +3,7 @@
 # Unlike a running sum, every partial result lies inside each window that uses it.
 
 from fold.folder cimport Folder, Pass
+from fold.lines cimport Lines, fold_lines, packs_into
 from fold.passes cimport fold_flat, fold_runs
 from fold.rules cimport SUM, RuleId, has_second
 from fold.runs cimport Taps
@@ -10,14 +11,18 @@ from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span
 from plan.boxes cimport Box, count_tiles, tile_at
 from plan.runs cimport Run, whole_run
 from plan.schedule cimport DOUBLING_BLOCK, MOST_SEEDS, MOST_TAPS
-from runtime.arrays cimport intp
-from runtime.sizes cimport ceil_div
+from runtime.arrays cimport Array, intp
+from runtime.sizes cimport ceil_div, round_up
+from simd.convert cimport is_lane_type, write_lanes
 from simd.vector cimport (
     LANES, LANE_IS_FLOAT, Vec, lane_numbers, lane_t, load, load_once, permute, shifted, splat, splat_bits, store,
 )
+from tile.views cimport Loop, View
 
 cdef enum:
     LEAST_SCANNED_VECTORS = 16  # From this length on, prefix sums within vectors cost less than more levels.
+    MOST_UNDOUBLED = 5          # A window of up to this many cells is quicker tap by tap.
+    LONG_ROW = 8                # Rows of so many vectors lose little by going two vectors at a time.
 
 # Few taps that stand for a long window.
 cdef struct Seeds:
@@ -36,6 +41,10 @@ cdef intp parts_of(intp cells, bint exact) noexcept nogil:
         if cells % parts < cells % best:
             best = parts
     return best
+
+
+cdef inline intp rows_in_block(intp pitch) noexcept nogil:
+    return max(1, DOUBLING_BLOCK // <intp>sizeof(lane_t) // pitch)
 
 
 cdef inline void add_seed(Seeds* seeds, const Folder* folder, intp origin, intp cell, intp step) noexcept nogil:
@@ -79,7 +88,7 @@ cdef void double_window(
     Most taps point at windows a third to a fifth as long, which are made here in the same way.
     """
     cdef bint exact = rule == SUM
-    cdef intp tap, parts = parts_of(cells, exact) if cells > 5 else 0, part = 0, size = folder.buffers.doubling_size
+    cdef intp tap, parts = parts_of(cells, exact) if cells > MOST_UNDOUBLED else 0, part = 0, size = folder.buffers.doubling_size
     cdef lane_t* shorter = folder.doubling + level % 2 * size
     cdef Taps taps
     if LANE_IS_FLOAT and exact and step == 1 and LEAST_SCANNED_VECTORS * LANES <= cells <= MOST_TAPS * LANES:
@@ -96,6 +105,37 @@ cdef void double_window(
         add_seed(seeds, folder, shorter - rows, min(tap * part, cells - part), step)
     for tap in range(parts * part, cells):
         add_seed(seeds, folder, 0, tap, step)
+
+
+cdef void double_lines(Folder* folder, const Pass* step, const Axis* axis) noexcept nogil:
+    """Fold one sheet of long rows at a stride of 1. Types that no kernel stores go through a row of scratch."""
+    cdef const View* target = &step.target
+    cdef Array array = Array(target.data, 0, target.itemsize, target.type, NULL)
+    cdef intp top, row, count, height = step.target_box.size[HEIGHT], pitch = step.source.stride[HEIGHT]
+    cdef intp length = step.target_box.size[WIDTH] * step.target_box.size[CHANNEL]
+    cdef intp together = height if axis.kernel <= MOST_UNDOUBLED else rows_in_block(pitch)
+    cdef bint is_direct = length >= 2 * LANES and (is_lane_type(target.type) or packs_into(target.type))
+    cdef Seeds seeds
+    cdef Lines lines
+    lines.rows = Loop(1, pitch, target.stride[HEIGHT] * target.itemsize)
+    lines.length, lines.packs = length, is_direct and packs_into(target.type)
+    lines.offsets, lines.scaling = &seeds.offsets[0], step.scaling
+    if not is_direct:
+        lines.target, lines.length = <char*>(folder.doubling + folder.buffers.doubling_size), round_up(length, 2 * LANES)
+    for top from 0 <= top < height by together:
+        lines.source, count = <const lane_t*>step.source.data + top * pitch, min(together, height - top)
+        double_window(
+            folder, step.rule, lines.source, count * pitch, axis.kernel, axis.dilation * step.source.stride[WIDTH], 0,
+            &seeds,
+        )
+        lines.taps = seeds.count
+        if is_direct:
+            lines.target, lines.rows.count = target.data + top * lines.rows.target_step, count
+            fold_lines(step.rule, &lines)
+        for row in range(top, top if is_direct else top + count):
+            fold_lines(step.rule, &lines)
+            write_lanes(&array, row * target.stride[HEIGHT], length, <lane_t*>lines.target)
+            lines.source += pitch
 
 
 cdef void double_block(Folder* folder, const Pass* whole, const Axis* axis, const Box* block, int plane) noexcept nogil:
@@ -115,6 +155,12 @@ cdef void double_block(Folder* folder, const Pass* whole, const Axis* axis, cons
         block.start[WIDTH], block.size[WIDTH], 1, axis.stride, Span(step.source_box.start[WIDTH], 1, 1, 0), 0
     )
     step.source.data += first * sizeof(lane_t)
+    if (
+        axis.stride == 1 == block.size[OUTER] * block.size[DEPTH] and not has_second(step.rule)
+        and step.target.stride[WIDTH] == block.size[CHANNEL] and block.size[WIDTH] * block.size[CHANNEL] >= LONG_ROW * LANES
+    ):
+        double_lines(folder, &step, axis)
+        return
     seeds.positions = step.source.plane
     double_window(
         folder, step.rule, <lane_t*>step.source.data,
@@ -130,7 +176,7 @@ cdef void double_axis(Folder* folder, const Pass* step, const Axis* axis) noexce
     """Fold the width of rows that have margins, a few rows at a time, at a cost that grows as log(window)."""
     cdef intp[DIMS] size
     cdef Box block
-    cdef intp number, rows = max(1, DOUBLING_BLOCK // <intp>sizeof(lane_t) // step.source.stride[HEIGHT])
+    cdef intp number, rows = rows_in_block(step.source.stride[HEIGHT])
     cdef int dim, plane
     size[WIDTH], size[CHANNEL] = step.target_box.size[WIDTH], step.target_box.size[CHANNEL]
     for dim in range(HEIGHT, -1, -1):

@@ -8,6 +8,7 @@ from plan.schedule cimport STRIP, Buffers, Passes, Plan, needs_second_buffer
 from runtime.arrays cimport intp
 from runtime.sizes cimport carve
 from simd.vector cimport VECTOR_BYTES, lane_t
+from tile.borders cimport Border
 from tile.cells cimport Cells
 from tile.views cimport View
 
@@ -37,6 +38,7 @@ cdef struct Folder:
     const Buffers* buffers
     const Segments* segments
     const Cells* hidden     # If this is given, the first pass reads these cells and leaves out the invalid ones.
+    const Border* borders   # If these are given, a filter reads the array itself, and repeats its cells.
     intp group
     int planes
     bint divides
@@ -46,6 +48,7 @@ cdef struct Folder:
     lane_t* work[2]     # The passes write into these in turns.
     lane_t* doubling
     lane_t* masks
+    lane_t* filtering
     char* spare
 
 
@@ -61,7 +64,7 @@ cdef inline Folder make_folder(const Plan* plan, const Segments* segments, char*
         pitch *= plan.axes[dim].kernel if plan.needs.counts_taps else plan.axes[dim].sources
     folder.axes = &plan.axes[0]
     folder.passes = &plan.passes
-    folder.buffers, folder.segments, folder.hidden = buffers, segments, NULL
+    folder.buffers, folder.segments, folder.hidden, folder.borders = buffers, segments, NULL, NULL
     folder.group, folder.planes, folder.divides = plan.tiling.group, plan.needs.planes, plan.needs.divides
     folder.offsets = <intp*>carve(scratch, used, buffers.most_taps * sizeof(intp))
     folder.codes = <lane_t*>carve(scratch, used, buffers.most_taps * lane)
@@ -69,5 +72,6 @@ cdef inline Folder make_folder(const Plan* plan, const Segments* segments, char*
     folder.work[1] = <lane_t*>carve(scratch, used, work * needs_second_buffer(&plan.passes))
     folder.doubling = <lane_t*>carve(scratch, used, 2 * (1 + plan.needs.locates) * buffers.doubling_size * lane)
     folder.masks = <lane_t*>carve(scratch, used, buffers.masks_size * lane)
+    folder.filtering = <lane_t*>carve(scratch, used, buffers.filter_size * lane)
     folder.spare = carve(scratch, used, buffers.most_taps * (VECTOR_BYTES + sizeof(intp)))
     return folder

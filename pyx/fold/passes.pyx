@@ -4,6 +4,7 @@ from libc.string cimport memcpy, memset
 
 from fold.dispatch cimport run_fold, run_scan
 from fold.folder cimport Folder, Pass, Strip
+from fold.lines cimport Lines, fold_lines
 from fold.rules cimport SAMPLE, SUM, RuleId, gives_positions, has_second, unscaled
 from fold.runs cimport (
     DENSE, EVEN, NEAR_END, PAIRS, PICK, PREFETCH_BYTES, QUADS, REDUCE, TABLED, TARGET_AHEAD_BYTES, Fold, Taps,
@@ -262,8 +263,14 @@ cdef void fold_axes(Folder* folder, const Pass* step, const Axis* axes, int dims
 cdef void fold_flat(
     RuleId rule, const lane_t* source, lane_t* target, intp length, const Taps* taps, intp target_plane
 ) noexcept nogil:
-    """Fold whole vectors of scratch; `target` may be the first tap."""
+    """Fold whole pairs of vectors of scratch; `target` may be the first tap."""
     cdef Fold fold
+    cdef Lines lines
+    if not has_second(rule):
+        lines.source, lines.target, lines.rows, lines.length = source, <char*>target, Loop(1, 0, 0), round_up(length, 2 * LANES)
+        lines.taps, lines.offsets, lines.scaling, lines.packs = taps.count, taps.offsets, unscaled(), False
+        fold_lines(rule, &lines)
+        return
     fold.source, fold.target, fold.length = <const char*>source, target, round_up(length, LANES)
     fold.rows = fold.sheets = Loop(1, 0, 0)
     fold.prefetches = fold.target_ahead = 0

@@ -5,6 +5,7 @@ from fold.columns cimport fold_columns
 from fold.dispatch cimport run_fold
 from fold.doubling cimport double_axis
 from fold.edges cimport fold_edges
+from fold.filters cimport filter_planes
 from fold.folder cimport Folder, Pass
 from fold.passes cimport fold_axes, fold_flat, fold_runs, scan_axis
 from fold.rules cimport (
@@ -16,7 +17,9 @@ from fold.valid cimport fold_valid_cells
 from plan.axis cimport ADAPTIVE, CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span, padded_range
 from plan.boxes cimport Box, volume
 from plan.runs cimport Run, whole_run
-from plan.schedule cimport AREAS, COLUMNS, DOUBLING, EDGES, SEGMENTS, TURNED, Passes, folded_width, has_margins
+from plan.schedule cimport (
+    AREAS, COLUMNS, DOUBLING, EDGES, FILTER, SEGMENTS, TURNED, Passes, folded_width, has_margins,
+)
 from runtime.arrays cimport intp
 from simd.convert cimport fill, is_lane_type
 from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, lane_t
@@ -58,6 +61,8 @@ cdef void run_pass(Folder* folder, Pass* step, int dims) noexcept nogil:
         scan_axis(step, &folder.axes[dim], dim)
     elif dims >> WIDTH and folder.passes.way == COLUMNS:
         fold_columns(folder, step)
+    elif dims >> WIDTH and folder.passes.way == FILTER:
+        filter_planes(folder, step)
     elif dims >> WIDTH and (folder.passes.way == DOUBLING or folder.passes.stuffs):
         axes[WIDTH] = folded_width(folder.axes, folder.passes)
         if folder.passes.way == DOUBLING:

@@ -17,15 +17,16 @@ from fold.runs cimport index_place
 from fold.sources cimport widens_on_load
 from fold.stage cimport stage
 from fold.variance cimport finish_variances, merge_deviations, reduce_deviations
-from plan.axis cimport CHANNEL, OUTER
+from plan.axis cimport CHANNEL, DEPTH, HEIGHT, OUTER, WIDTH, Axis
 from plan.boxes cimport Box, offset_in
 from plan.planner cimport can_skip_pixels, make_plan
-from plan.schedule cimport VALID_PIXELS, Lanes, Needs, Plan
+from plan.schedule cimport STRIP, VALID_PIXELS, Lanes, Needs, Plan
 from plan.ways cimport dim_to_hide
 from runtime.arrays cimport Type, intp
 from runtime.sizes cimport carve
 from simd.convert cimport fill, is_lane_type
 from simd.vector cimport IS_FLOAT64, LANES, LANE_IS_FLOAT, PERMUTES_CHEAPLY, lane_t
+from tile.borders cimport CONSTANT, NO_BORDER, Border
 from tile.cells cimport view_of_cells
 from tile.results cimport Results
 from tile.views cimport OWN_CACHE_BYTES, View
@@ -86,6 +87,8 @@ cdef intp start_worker(Worker* worker, Job* job, char* scratch) noexcept nogil:
             worker.retry = <lane_t*>carve(scratch, &used, level * lane)
     if plan.needs.hidden_dim:
         worker.folder.hidden = &job.source
+    if not plan.passes.stages:
+        worker.folder.borders = job.source.borders
     worker.walk.direct = NULL if plan.passes.finishes else &job.target
     worker.walk.result = <lane_t*>carve(scratch, &used, plan.tiling.levels * level * lane)
     worker.walk.planes, worker.walk.plane_size = reduction.planes, plan.buffers.result_size
@@ -121,6 +124,17 @@ cdef void finish_slices(void* given, intp first, intp last, char* scratch) noexc
     merge_slices(&worker.walk, &job.region, first, last, job.partials)
 
 
+cdef inline bint only_repeats(const Job* job) noexcept nogil:
+    """Tell whether a job's borders just repeat cells around whole planes, and whether their rows fill a stack."""
+    cdef const Border* borders = job.source.borders
+    cdef const Axis* axes = &job.plan.axes[0]
+    return (
+        borders[DEPTH].mode == NO_BORDER and CONSTANT not in (borders[HEIGHT].mode, borders[WIDTH].mode)
+        and 0 <= -borders[WIDTH].origin <= axes[WIDTH].sources - borders[WIDTH].length
+        and borders[WIDTH].length * axes[CHANNEL].sources >= STRIP * LANES
+    )
+
+
 cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nogil:
     """Tell the planner what the job's reduction needs. The job's plan has its axes, and no decisions yet."""
     cdef Reduction* reduction = &job.reduction
@@ -130,6 +144,10 @@ cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nog
         widens_on_load(source) and not has_second(reduction.rule) and not reduction.areas
     )
     cdef bint plain = reduction.formula == PLAIN, rescaled = reduction.care == RESCALED
+    needs.repeats, needs.adds = job.source.borders != NULL, reduction.rule == SUM
+    if needs.repeats and (reduction.masked or not only_repeats(job)):
+        demands |= STAGES
+    needs.converts = not is_lane_type(target)
     job.plan.lanes = Lanes(LANES, sizeof(lane_t), PERMUTES_CHEAPLY)
     reduction.divides_first = (
         reduction.backward and job.source.stride[OUTER] < job.target.stride[OUTER] // 2
@@ -148,7 +166,7 @@ cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nog
         needs.stages |= reduction.masked and not needs.hidden_dim
     needs.stages |= demands & STAGES != 0
     needs.finishes = (
-        not (is_lane_type(target) and plain) or reduction.planes > 1 or valid_pixels or rescaled
+        (needs.converts and not needs.adds) or not plain or reduction.planes > 1 or valid_pixels or rescaled
         or demands & FINISHES != 0
         or (reduction.masked if reduction.backward else has_own_divisors(reduction))
     )
@@ -161,5 +179,6 @@ cdef bint can_read_valid_pixels(const Job* job, Type source) noexcept nogil:
     return (
         reduction.masked and reduction.care == FEW_WINDOWS and not reduction.backward and reduction.formula == PLAIN
         and not has_second(reduction.rule) and not (reduction.averages and reduction.divisor)
+        and job.source.borders == NULL
         and (is_lane_type(source) or widens_on_load(source)) and can_skip_pixels(&job.plan)
     )

@@ -1,13 +1,13 @@
 # The steps from a job's geometry to its plan.
 
 from plan.axis cimport (
-    ADAPTIVE, CHANNEL, DEPTH, DIMS, OUTER, SLIDING, SPREADING, UNEVEN, WIDTH, Axis, cells_in_row, most_taps, overlaps,
-    tap_step,
+    ADAPTIVE, CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, SLIDING, SPREADING, UNEVEN, WIDTH, Axis, cells_in_row, extent,
+    most_taps, overlaps, tap_step,
 )
 from plan.boxes cimport Box, all_targets, count_tiles, volume
 from plan.schedule cimport (
-    COLUMNS, DOUBLING, EDGES, FEW_VECTORS, MOST_SEEDS, MOST_TAPS, SEGMENTS, SOFT_BYTES, TURNED, VALID_PIXELS, Passes,
-    Plan, folded_width, has_margins,
+    COLUMNS, DOUBLING, EDGES, FEW_VECTORS, FILTER, MOST_SEEDS, MOST_TAPS, SEGMENTS, SOFT_BYTES, TALLEST_STACK,
+    TURNED, VALID_PIXELS, Passes, Plan, folded_width, has_margins,
 )
 from plan.tiling cimport can_split, choose_tile, size_scratch, tile_edges
 from plan.ways cimport arrange_passes, choose_way, is_global
@@ -55,6 +55,9 @@ cdef void estimate_work(Plan* plan) noexcept nogil:
                     product *= MOST_SEEDS if plan.passes.way == DOUBLING else axis.kernel
                 else:
                     product *= most_taps(&axis) if plan.needs.whole_windows else min(most_taps(&axis), <intp>MOST_TAPS)
+        if plan.passes.way == FILTER and number == plan.passes.count - 1:
+            plan.buffers.most_taps = max(plan.buffers.most_taps, plan.axes[HEIGHT].kernel)
+            product = min(plan.axes[HEIGHT].kernel, <intp>TALLEST_STACK) + min(plan.axes[WIDTH].kernel, <intp>MOST_SEEDS)
         plan.buffers.most_taps = max(plan.buffers.most_taps, <intp>product)
         taps += product
     for dim in range(DIMS):
@@ -72,6 +75,16 @@ cdef bint can_skip_pixels(const Plan* plan) noexcept nogil:
     return plan.lanes.count <= plan.axes[CHANNEL].sources <= SOFT_BYTES and is_global(plan.axes)
 
 
+cdef inline bint can_repeat_cells(const Plan* plan) noexcept nogil:
+    """Tell whether the passes can read a border by themselves, for which they must hold whole rows."""
+    cdef const Axis* width = &plan.axes[WIDTH]
+    cdef intp row = width.sources * plan.axes[CHANNEL].sources * plan.lanes.size
+    return (
+        plan.passes.way == FILTER and plan.passes.count == 1 and row <= 2 * SOFT_BYTES
+        and width.targets + extent(width) - 1 >= width.before + width.sources
+    )
+
+
 cdef void make_plan(Plan* plan, const Axis* windows) noexcept nogil:
     """Fill in a plan of zeros that has its `axes`, `lanes` and `needs`. `windows` are the forward axes."""
     cdef Passes* passes = &plan.passes
@@ -84,7 +97,9 @@ cdef void make_plan(Plan* plan, const Axis* windows) noexcept nogil:
         passes.gapped_dims |= (axis.kind == SPREADING and axis.kernel < axis.stride) << dim
     plan.why = choose_way(plan)
     arrange_passes(plan)
-    passes.stages, passes.finishes = plan.needs.stages, plan.needs.finishes
+    passes.stages = plan.needs.stages or (plan.needs.repeats and not can_repeat_cells(plan))
+    passes.finishes = plan.needs.finishes or (plan.needs.converts and passes.way != FILTER)
+    passes.stages |= passes.way == FILTER and passes.count == 1 and not (plan.needs.reads_lanes or plan.needs.adds)
     if (passes.way == COLUMNS or passes.way == SEGMENTS) and passes.dims[0] >> WIDTH:
         # These passes load whole vectors of lanes, and a short row could end the array.
         passes.stages |= not plan.needs.reads_lanes or (

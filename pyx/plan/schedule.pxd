@@ -15,6 +15,9 @@ cdef enum:
     STRIP = 4           # So many vectors are folded side by side, to hide the latency of combining.
     SOFT_BYTES = 32768  # A tile of this weight keeps its buffers near the core.
     DOUBLING_BLOCK = 8192   # So many bytes of rows are doubled at a time, to stay in the first-level cache.
+    TALLEST_STACK = 8   # A filter folds the height of at most so many rows of windows at once...
+    TALLEST_BATCH = 32  # ... and of at most so many before it turns to their width...
+    BATCH_BYTES = 16384     # ... as long as they fit this.
     WAY_BYTES = 4096    # Addresses this far apart share a set of the first-level cache.
 
 # The vectors that a job computes in.
@@ -35,7 +38,10 @@ cdef struct Needs:
     int hidden_dim      # If not 0, a first pass along this axis leaves out the invalid cells.
     bint single_planes  # The caller will ask for parts of one plane at a time.
     bint reads_lanes    # The source has the type of the lanes.
-    bint stages, finishes   # There is elementwise work before and after the passes.
+    bint adds           # The rule is a sum.
+    bint repeats        # A border repeats cells. Only a filter can read those without staging them.
+    bint converts       # The results need nothing but another type, which only a filter can give them unfinished.
+    bint stages, finishes   # There is other elementwise work before and after the passes.
 
 # How the windows are folded along the width. `choose_way` in ways.pyx says when each one serves.
 cdef enum Way:
@@ -46,6 +52,7 @@ cdef enum Way:
     SEGMENTS        # Each vector of a row is permuted by a table.
     TURNED          # Planes are first transposed, so that each lane has one of its own.
     COLUMNS         # Columns of vectors walk down the plane, folding height and width together.
+    FILTER          # A few long rows at a time are folded along the height, and then doubled along the width.
     GROUPS          # One long window is first folded as a few wide rows.
     AREAS           # Each tap of an adaptive bin has a weight.
     EDGES           # Each bin lies between two entries of a table.
@@ -73,7 +80,7 @@ cdef struct Tiling:
 
 # A thread's scratch, in lanes for each plane.
 cdef struct Buffers:
-    intp staged_size, work_size, result_size, doubling_size, masks_size
+    intp staged_size, work_size, result_size, doubling_size, masks_size, filter_size
     intp most_taps
 
 cdef struct Plan:
@@ -89,6 +96,11 @@ cdef struct Plan:
 
 cdef inline bint has_margins(const Passes* passes) noexcept nogil:
     return passes.way == MARGINS or passes.way == STUFFING or passes.way == DOUBLING
+
+
+cdef inline bint folds_whole_planes(const Passes* passes) noexcept nogil:
+    """Tell whether the last pass takes height and width together, for all channels."""
+    return passes.way == COLUMNS or passes.way == FILTER
 
 
 cdef inline bint needs_second_buffer(const Passes* passes) noexcept nogil:
@@ -111,8 +123,29 @@ cdef inline intp staged_width(const Axis* axes, intp cells, intp vector) noexcep
     return whole if (whole - cells) * axes[CHANNEL].sources <= vector else cells
 
 
+cdef inline intp stack_height(const Axis* height) noexcept nogil:
+    """Return how many rows of windows a filter folds at once. They must all share a row of cells."""
+    return TALLEST_STACK if height.kernel >= TALLEST_STACK else 4 if height.kernel >= 4 else 2
+
+
+cdef inline intp kept_totals(const Axis* height) noexcept nogil:
+    """Return for how many blocks of a window's rows a filter reads totals that it has kept."""
+    return height.kernel // TALLEST_STACK - 1 if height.kernel >= 3 * TALLEST_STACK else 0
+
+
+cdef inline intp filter_pitch(intp lanes, intp lane_size) noexcept nogil:
+    """Return an odd number of cache lines for a row, so that rows share no sets."""
+    return ((lanes * lane_size + 63) // 64 | 1) * 64 // lane_size
+
+
 cdef inline intp band_height(const Axis* height, intp pitch, intp lane_size) noexcept nogil:
     """Return the windows that a column walks at a time. A pitch with a large power of two crowds few cache sets."""
     cdef intp crowding = min(pitch & -pitch, WAY_BYTES // lane_size) * lane_size // 64
     cdef intp rows = min(8 * height.kernel, 128 // max(crowding, 1))
     return max(2 * (height.kernel - height.stride), rows // height.stride)
+cdef extern from "stdlib.h" nogil:
+    char* getenv(const char*)
+    int atoi(const char*)
+
+cdef inline int knob(const char* name) noexcept nogil:
+    return atoi(getenv(name)) if getenv(name) else 0

@@ -8,8 +8,9 @@ from plan.axis cimport (
 )
 from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
-    COLUMNS, DOUBLING, DOUBLING_BLOCK, SEGMENTS, SOFT_BYTES, TURNED, Plan, band_height, folded_width, has_margins,
-    needs_second_buffer, staged_width,
+    BATCH_BYTES, COLUMNS, DOUBLING, DOUBLING_BLOCK, FILTER, SEGMENTS, SOFT_BYTES, TURNED, Plan, band_height,
+    filter_pitch, folded_width, folds_whole_planes, has_margins, kept_totals, needs_second_buffer, stack_height,
+    staged_width,
 )
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
@@ -49,6 +50,20 @@ cdef double turned_size(const Plan* plan) noexcept nogil:
     return most * round_up(plan.tiling.tile[OUTER], plan.lanes.count)
 
 
+cdef double size_filter(Plan* plan) noexcept nogil:
+    """Size the buffers of a filter, and return the lanes in a stack of its rows."""
+    cdef const Axis* axes = &plan.axes[0]
+    cdef bint is_whole = plan.needs.repeats and not plan.passes.stages
+    cdef intp pixels = (axes[WIDTH].targets if is_whole else plan.tiling.tile[WIDTH]) + extent(&axes[WIDTH]) - 1
+    cdef double pitch = filter_pitch(pixels * axes[CHANNEL].sources, plan.lanes.size)
+    cdef double stack = stack_height(&axes[HEIGHT]) * pitch
+    plan.buffers.filter_size = padded_size(
+        plan, max(stack, BATCH_BYTES // plan.lanes.size) + (kept_totals(&axes[HEIGHT]) + 3) * pitch
+    )
+    plan.buffers.doubling_size = padded_size(plan, max(pitch, DOUBLING_BLOCK // plan.lanes.size))
+    return 0 if is_whole else stack
+
+
 cdef double size_scratch(Plan* plan) noexcept nogil:
     """Size the buffers for the current tile, and return a weight in bytes that the budgets limit."""
     cdef const intp* tile = plan.tiling.tile
@@ -84,6 +99,8 @@ cdef double size_scratch(Plan* plan) noexcept nogil:
     plan.buffers.masks_size = (
         round_up(tile[WIDTH] * tile[CHANNEL], plan.lanes.count) * (axis.kernel + 1) if plan.passes.way == COLUMNS else 0
     )
+    if plan.passes.way == FILTER:
+        work = max(work, size_filter(plan))
     if plan.passes.way == TURNED:
         work /= 2  # Its runs are so short that larger tiles pay, even beyond the first-level cache.
     # Tiles that need no scratch are still cut, to make tasks for the threads.
@@ -115,7 +132,7 @@ cdef bint shrink(Plan* plan, bint channels_first) noexcept nogil:
     cdef intp size, largest = 1
     cdef int dim, chosen = CHANNEL
     cdef bint in_scratch, splits
-    cdef bint cuts_channels = plan.tiling.tile[CHANNEL] >= 2 * plan.lanes.count and plan.passes.way != COLUMNS
+    cdef bint cuts_channels = plan.tiling.tile[CHANNEL] >= 2 * plan.lanes.count and not folds_whole_planes(&plan.passes)
     if not (channels_first and cuts_channels and plan.tiling.tile[CHANNEL] * plan.lanes.size >= LONG_PIXEL_BYTES):
         for dim in range(DEPTH, CHANNEL):
             in_scratch = plan.passes.stages or not plan.passes.dims[0] >> dim & 1
@@ -175,7 +192,11 @@ cdef intp least_tile(const Plan* plan, int dim) noexcept nogil:
         return axis.targets
     if plan.passes.way == COLUMNS and dim == HEIGHT:
         return band_height(axis, plan.axes[WIDTH].sources * channels, plan.lanes.size)
-    if plan.passes.way == COLUMNS and dim == WIDTH:
+    if plan.passes.way == FILTER and dim == HEIGHT:
+        return max(OVERLAP_SHARE * shared if redoes else shared, 2 * stack_height(axis))
+    if plan.passes.way == FILTER and dim == WIDTH and plan.needs.repeats and not plan.passes.stages:
+        return axis.targets
+    if folds_whole_planes(&plan.passes) and dim == WIDTH:
         least = max(OVERLAP_SHARE * shared, SOFT_BYTES // 2 // plan.lanes.size // channels)
     elif overlaps(axis) and plan.tiling.reach[dim] == axis.sources:
         if plan.passes.scanned_dims >> dim & 1:
@@ -215,6 +236,9 @@ cdef void choose_tile(Plan* plan) noexcept nogil:
         for dim in range(WIDTH, -1, -1):
             if not grow(plan, dim) and dim != WIDTH:
                 break
+    if plan.passes.way == FILTER:
+        wanted = round_up(plan.tiling.tile[HEIGHT], stack_height(&plan.axes[HEIGHT]))
+        plan.tiling.tile[HEIGHT] = min(wanted, plan.axes[HEIGHT].targets)
     size_scratch(plan)
     plan.passes.finishes = plan.passes.finishes or plan.tiling.levels > 1
 

@@ -10,8 +10,9 @@ from plan.axis cimport (
 )
 from plan.runs cimport phases
 from plan.schedule cimport (
-    AREAS, COLUMNS, DOUBLING, EDGES, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS, SOFT_BYTES,
-    STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, has_margins, windows_per_vector,
+    AREAS, COLUMNS, DOUBLING, EDGES, FILTER, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS,
+    SOFT_BYTES, STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, folds_whole_planes, has_margins,
+    stack_height, windows_per_vector, knob,
 )
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
@@ -21,6 +22,8 @@ cdef enum:
     MOST_TABLED_ROWS = 5        # A table folds up to this many rows of a window in the same pass as the width.
     MOST_REPEATED_PICKS = 6     # A widening pass may repeat this many permutations for each result.
     COLUMN_VECTORS = 64         # Columns pay for pixels (3x3) or rows (5x5) of up to this many vectors.
+    LEAST_FILTERED = 8          # A filter pays for rows of this many vectors...
+    LEAST_FILTERED_SQUARES = 256    # ... or this many, where columns could serve.
     MOST_UNROLLED_PICKS = 4     # Kernels that pick windows out of a vector are unrolled for this many taps.
     LEAST_DOUBLED = 6           # Shorter windows are quicker tap by tap...
     LEAST_DOUBLED_DENSELY = 10  # ... and at stride 1, without positions, so are those shorter than this.
@@ -103,6 +106,26 @@ cdef bint suits_columns(const Plan* plan) noexcept nogil:
         return size == 3 and plan.axes[CHANNEL].sources == 1
     # Five long rows side by side no longer stay in the first-level cache.
     return width.stride == 1 and size in (3, 5) and vectors(plan, 1 if size == 3 else width.sources) <= COLUMN_VECTORS
+
+
+cdef bint suits_filter(const Plan* plan) noexcept nogil:
+    cdef const Axis* height = &plan.axes[HEIGHT]
+    cdef const Axis* width = &plan.axes[WIDTH]
+    if plan.needs.paired or not (overlaps(height) and overlaps(width) and can_pad(width)):
+        return False
+    if height.stride != 1 or width.stride != 1 or height.dilation != 1 or height.kernel > MOST_TAPS:
+        return False
+    # A filter cannot cut channels, so a tile must hold some whole windows of them.
+    cdef double window = <double>extent(width) * plan.axes[CHANNEL].sources * plan.lanes.size
+    cdef bint stages = plan.needs.stages or not (plan.needs.reads_lanes or plan.needs.adds)
+    cdef intp row = vectors(plan, width.sources)
+    if window * (height.kernel if stages else 1) > SOFT_BYTES or 2 * height.targets <= stack_height(height):
+        return False
+    if not stages and (plan.needs.repeats or not plan.needs.reads_lanes) and height.kernel * width.kernel > 4:
+        return row >= 2 * LEAST_FILTERED  # The other ways would convert or repeat cells in passes of their own.
+    if suits_columns(plan):
+        return row >= LEAST_FILTERED_SQUARES
+    return row >= LEAST_FILTERED and height.kernel * width.kernel > MOST_UNROLLED
 
 
 cdef intp windows_per_segment(const Plan* plan) noexcept nogil:
@@ -298,6 +321,9 @@ cdef const char* choose_way(Plan* plan) noexcept nogil:
     elif pixels_per_group(plan):
         passes.way, why = GROUPS, "one long window of narrow pixels streams better as a few wide rows"
         plan.tiling.group = pixels_per_group(plan)
+    elif not hidden_dim and suits_filter(plan):
+        passes.way, why = FILTER, "windows at every cell of long rows share nearly all their work"
+        passes.scanned_dims &= 1 << DEPTH
     elif not hidden_dim and suits_columns(plan):
         passes.way, why = COLUMNS, "small overlapping squares can keep their last rows in registers"
         passes.scanned_dims &= 1 << DEPTH
@@ -313,7 +339,7 @@ cdef const char* choose_way(Plan* plan) noexcept nogil:
         passes.way, why = MARGINS, "narrow pixels at a padded edge would each need a run of their own"
     else:
         passes.way, why = TAPS, "windows share too little for any other way to pay"
-    passes.direct = passes.way not in (COLUMNS, AREAS) and not hidden_dim and (
+    passes.direct = not (folds_whole_planes(passes) or passes.way == AREAS or hidden_dim) and (
         suits_one_pass(plan) or (plan.needs.whole_windows and not has_margins(passes))
     )
     if passes.direct and passes.way == MARGINS:
@@ -334,7 +360,7 @@ cdef void arrange_passes(Plan* plan) noexcept nogil:
     cdef Passes* passes = &plan.passes
     cdef double deep = most_taps(&plan.axes[DEPTH]), tall = most_taps(&plan.axes[HEIGHT])
     cdef int dim, later, grows, vertical = vertical_dims(plan), width = (not is_unpooled(&plan.axes[WIDTH])) << WIDTH
-    if passes.way == COLUMNS:
+    if folds_whole_planes(passes):
         if vertical & 1 << DEPTH:
             add_pass(passes, 1 << DEPTH)
         add_pass(passes, 1 << HEIGHT | 1 << WIDTH)

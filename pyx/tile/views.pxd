@@ -59,6 +59,15 @@ cdef inline View scratch_view(lane_t* data, const Box* box, intp pitch, int plan
     return result
 
 
+cdef inline View sheet_of(const View* view, intp plane, intp outer, intp depth) noexcept nogil:
+    """Return the rows of a view at one place along the other axes."""
+    cdef View sheet = view[0]
+    cdef intp start = plane * view.plane + outer * view.stride[OUTER] + depth * view.stride[DEPTH]
+    sheet.data += start * view.itemsize
+    sheet.planes, sheet.available, sheet.behind = 1, view.available - start, view.behind + start
+    return sheet
+
+
 cdef inline int merge_loops(const Loop* given, Loop* loops, intp* length, bint into_lanes) noexcept nogil:
     """Simplify loops over (outer, D, H, W) around `length` adjacent lanes; `loops` comes innermost first."""
     cdef int dim, count = 0
