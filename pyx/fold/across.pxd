@@ -15,6 +15,10 @@ from simd.vector cimport (
     lane_t, less, likely, load, load_once, nan_where, permute, splat, splat_bits,
 )
 
+cdef enum:
+    SHORT_VECTORS = 32      # Windows up to this long are read side by side.
+    STREAMED_BYTES = 24576  # A window this long is read as four distant streams, which memory serves faster than one.
+
 
 cdef inline Vec across_lanes(Rule* rule, Vec value) noexcept nogil:
     cdef int level
@@ -44,25 +48,38 @@ cdef inline const source_t* window_end(const source_t* cell, const Fold* fold, s
     return copy
 
 
+cdef inline Vec fold_fours(
+    Rule* rule, Vec total, const source_t* cell, const source_t* end, intp step, intp apart, bint squared
+) noexcept nogil:
+    """Take in four vectors at each step up to `end`. A long sum goes in blocks, to keep its rounding error small."""
+    cdef Vec part, other
+    cdef const source_t* stop
+    while cell < end:
+        part = other = splat(neutral(id_of(rule)))
+        stop = cell + min(end - cell, 32 * step)
+        while cell < stop:
+            part = combine_two(rule, part, moment_at(cell, squared), moment_at(cell + apart, squared))
+            other = combine_two(rule, other, moment_at(cell + 2 * apart, squared), moment_at(cell + 3 * apart, squared))
+            cell += step
+        total = combine_two(rule, total, part, other)
+    return total
+
+
 cdef inline Vec reduce_values(Rule* rule, const source_t* source, const Fold* fold, bint squared) noexcept nogil:
     """Fold stretches of `window` adjacent cells into one vector, whose lanes remain to be combined."""
-    cdef Vec start = splat(neutral(id_of(rule))), total = start, part, other
-    cdef intp tap, at, end, last = fold.window - LANES
+    cdef Vec start = splat(neutral(id_of(rule))), total = start, part
+    cdef intp tap, at, last = fold.window - LANES
     cdef Flags unseen = unseen_lanes(fold)
     cdef const source_t* cell
     cdef source_t[LANES] copy
     for tap in range(fold.taps.count):
         cell, at = source + fold.taps.offsets[tap], 0
-        while at + 3 * LANES < last:
-            # A long sum goes in blocks, to keep its rounding error small.
-            part, other, end = start, start, min(last - 3 * LANES, at + 128 * LANES)
-            while at < end:
-                part = combine_two(rule, part, moment_at(cell + at, squared), moment_at(cell + at + LANES, squared))
-                other = combine_two(
-                    rule, other, moment_at(cell + at + 2 * LANES, squared), moment_at(cell + at + 3 * LANES, squared)
-                )
-                at += 4 * LANES
-            total = combine_two(rule, total, part, other)
+        if last > 3 * LANES:
+            at = (fold.window - 1) // (4 * LANES) * 4 * LANES
+            if at * <intp>sizeof(source_t) < STREAMED_BYTES:
+                total = fold_fours(rule, total, cell, cell + at, 4 * LANES, LANES, squared)
+            else:
+                total = fold_fours(rule, total, cell, cell + at // 4, LANES, at // 4, squared)
         part = choose(unseen, moment_at(window_end(cell, fold, &copy[0]), squared), start)
         while at < last:
             part = combine(rule, part, moment_at(cell + at, squared))
@@ -125,6 +142,9 @@ cdef inline Vec reduce_short_windows(Rule* rule, const source_t* source, const F
         cell += step if i + 1 < count else 0
     for at from 0 <= at < last by LANES:
         cell = source + at
+        if fold.prefetches and last > 3 * LANES:
+            # The hardware cannot follow so many short streams.
+            prefetch_vectors(source + LANES * (2 * step + at), LANES * sizeof(source_t) // sizeof(lane_t))
         for i in range(LANES):
             totals[i] = combine(rule, totals[i], load_source(cell))
             cell += step if i + 1 < count else 0
@@ -146,7 +166,7 @@ cdef inline intp reduce_side_by_side(
 ) noexcept nogil:
     """Do a vector of windows at a time, combining the lanes of all of them in one tree; return how many were done."""
     cdef intp row = 0, count
-    cdef bint is_short = fold.taps.count == 1 and fold.window <= 4 * LANES
+    cdef bint is_short = fold.taps.count == 1 and fold.window <= SHORT_VECTORS * LANES
     cdef Vec result
     if has_second(id_of(rule)) or LANE_BITS < 32 or fold.rows.target_step != 1:
         return 0

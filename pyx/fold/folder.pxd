@@ -41,7 +41,7 @@ cdef struct Folder:
     const Border* borders   # If these are given, a filter reads the array itself, and repeats its cells.
     intp group
     int planes
-    bint divides
+    bint divides, counts_padding
     intp[CHANNEL] code_steps    # Each tap along an axis adds this much to a position.
     intp* offsets       # The taps of the current run lie this far from its first cell...
     lane_t* codes       # ... and add this much to a position.

@@ -5,18 +5,18 @@ from libc.string cimport memcpy, memset
 from fold.dispatch cimport run_fold, run_scan
 from fold.folder cimport Folder, Pass, Strip
 from fold.lines cimport Lines, fold_lines
-from fold.rules cimport SAMPLE, SUM, RuleId, gives_positions, has_second, unscaled
+from fold.rules cimport DIVIDE, SAMPLE, SUM, RuleId, gives_positions, has_second, unscaled
 from fold.runs cimport (
     DENSE, EVEN, NEAR_END, PAIRS, PICK, PREFETCH_BYTES, QUADS, REDUCE, TABLED, TARGET_AHEAD_BYTES, Fold, Taps,
 )
-from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span
+from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span, counted_cells
 from plan.boxes cimport Box, volume
 from plan.runs cimport Run, before_runs, next_run, whole_run
 from plan.schedule cimport STRIP, windows_per_vector
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
 from simd.convert cimport lane_type
-from simd.vector cimport LANES, LANE_BITS, bits_t, lane_numbers, lane_t, load_bits, prepare_picks, splat_bits
+from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, bits_t, lane_numbers, lane_t, load_bits, prepare_picks, splat, splat_bits
 from tile.views cimport Loop, View, loops_over, merge_loops
 
 cdef enum:
@@ -50,10 +50,11 @@ cdef void tabulate_picks(Fold* fold, intp lanes, Loop pixels) noexcept nogil:
     fold.source_advance, fold.target_advance = count * pixels.source_step, count * pixels.target_step
 
 
-cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adjacent) noexcept nogil:
+cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adjacent, bint one_row) noexcept nogil:
     """Set the mode for rows of fold.length lanes; return whether the loop over `pixels` joined the lanes."""
     cdef intp lanes = fold.length
-    cdef bint joinable = adjacent > 0 and not has_second(step.rule)
+    # Groups of neighbours may overlap unless they are added, and then one cell may be left over.
+    cdef bint joinable = adjacent >= pixels.source_step and not has_second(step.rule), may_overlap = step.rule != SUM
     fold.mode = DENSE if lanes >= LANES else PICK
     if fold.mode == DENSE:
         return False
@@ -64,8 +65,9 @@ cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adj
     fold.length += (pixels.count - 1) * pixels.target_step
     if pixels.target_step == 1 and fold.length >= LANES:
         if pixels.source_step == 2:
-            fold.mode = PAIRS if joinable and adjacent % 2 == 0 else EVEN
-        elif pixels.source_step == 4 and joinable and adjacent % 4 == 0:
+            fold.mode = PAIRS if joinable and (may_overlap or one_row or adjacent % 2 == 0) else EVEN
+            fold.taps.leads = fold.mode == PAIRS and adjacent % 2 and not may_overlap
+        elif pixels.source_step == 4 and joinable and (may_overlap or adjacent % 4 == 0):
             fold.mode = QUADS
     if fold.mode == PICK:
         tabulate_picks(fold, lanes, pixels)
@@ -123,7 +125,7 @@ cdef inline intp list_taps(Folder* folder, const Pass* step, const Run* runs, in
                 code = (depth.skipped + d) * folder.code_steps[DEPTH] + (height.skipped + h) * folder.code_steps[HEIGHT]
             w = 0
             while w < width.count:
-                offsets[count] = row + w * apart
+                offsets[count] = row + min(w, width.count - group) * apart
                 if codes != NULL:
                     codes[count] = <lane_t>(code + (width.skipped + w) * folder.code_steps[WIDTH])
                 count, w = count + 1, w + group
@@ -153,6 +155,14 @@ cdef void pick_safely(RuleId rule, const View* source, Fold* fold) noexcept nogi
     run_fold(rule, source.type, &part)
 
 
+cdef inline lane_t divisor_of(const Folder* folder, const Run* runs) noexcept nogil:
+    cdef double cells = 1
+    cdef int dim
+    for dim in range(DEPTH, CHANNEL):
+        cells *= max(1, counted_cells(&folder.axes[dim], runs[dim].target, folder.counts_padding))
+    return <lane_t>cells
+
+
 cdef void fold_runs(Folder* folder, const Pass* step, const Run* runs) noexcept nogil:
     """Fold the targets that one run on each spatial axis spans."""
     cdef Loop[CHANNEL] given
@@ -171,7 +181,7 @@ cdef void fold_runs(Folder* folder, const Pass* step, const Run* runs) noexcept 
         source_at += (runs[dim].span.first - step.source_box.start[dim]) * source.stride[dim]
         target_at += (runs[dim].target - step.target_box.start[dim]) * target.stride[dim]
 
-    fold.length = step.target_box.size[CHANNEL]
+    fold.length, fold.taps.leads = step.target_box.size[CHANNEL], False
     fold.window = runs[WIDTH].span.count if runs[WIDTH].span.step * source.stride[WIDTH] == 1 else 0
     cdef bint reduces = reduces_faster(step.rule, fold.window, runs[WIDTH])
     merged[DIMS] = Loop(1, 0, 0)
@@ -182,18 +192,21 @@ cdef void fold_runs(Folder* folder, const Pass* step, const Run* runs) noexcept 
         fold.source_advance, fold.target_advance = 0, fold.segments.advance
     elif reduces:
         fold.mode, group = REDUCE, fold.window
-    elif choose_mode(&fold, step, loops[0], fold.window):
+    elif choose_mode(&fold, step, loops[0], fold.window, runs[DEPTH].span.count * runs[HEIGHT].span.count == 1):
         loops += 1
         group = 2 if fold.mode == PAIRS else 4 if fold.mode == QUADS else 1
 
     loops += choose_rows(&fold, step, loops)
     fold.rows, fold.sheets = loops[0], loops[1]
-    fold.taps.count = list_taps(folder, step, runs, group)
+    fold.taps.count = list_taps(folder, step, runs, group) - fold.taps.leads
+    source_at += fold.taps.leads
     fold.taps.offsets, fold.taps.codes = folder.offsets, folder.codes
     fold.taps.positions = source.plane if source.planes > 1 else 0
     choose_prefetches(&fold, step, folder.passes.overlaps)
     fold.array = source.data - source.behind * source.itemsize
     fold.scaling, fold.target_plane, fold.spare = step.scaling, target.plane, folder.spare
+    if LANE_IS_FLOAT and folder.passes.divides:
+        fold.scaling.kind, fold.scaling.factor = DIVIDE, splat(divisor_of(folder, runs))
 
     for plane in range(1 if has_second(step.rule) else source.planes):
         for i in range(loops[3].count):
@@ -217,7 +230,7 @@ cdef inline bint repeats_pixel(const Pass* step, const Run* runs) noexcept nogil
         runs[WIDTH].source_step == 0 and runs[WIDTH].count >= 8 * LANES and runs[WIDTH].target_step == 1
         and step.rule == SUM and step.source.planes == 1 and step.target.stride[WIDTH] == channels
         and channels % LANES and 2 * channels > LANES
-        and step.target_box.size[OUTER] * runs[DEPTH].count * runs[HEIGHT].count == 1
+        and runs[DEPTH].count * runs[HEIGHT].count == 1
     )
 
 
@@ -234,7 +247,8 @@ cdef void fold_repeated(Folder* folder, const Pass* step, const Run* runs) noexc
     first[WIDTH].count = LANES + runs[WIDTH].count % LANES
     fold_runs(folder, step, first)
     copy.source, copy.target, copy.length = <char*>row, row + first[WIDTH].count * channels, LANES * channels
-    copy.rows, copy.sheets = Loop(runs[WIDTH].count // LANES - 1, 0, copy.length), Loop(1, 0, 0)
+    copy.rows = Loop(runs[WIDTH].count // LANES - 1, 0, copy.length)
+    copy.sheets = Loop(step.target_box.size[OUTER], step.target.stride[OUTER], step.target.stride[OUTER])
     copy.mode, copy.scaling, copy.taps.count, copy.taps.offsets = DENSE, unscaled(), 1, &origin
     copy.prefetches, copy.target_ahead = 0, TARGET_AHEAD_BYTES // sizeof(lane_t) if step.target.streams else 0
     run_fold(SUM, lane_type(), &copy)

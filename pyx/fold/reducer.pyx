@@ -87,6 +87,7 @@ cdef intp start_worker(Worker* worker, Job* job, char* scratch) noexcept nogil:
             worker.retry = <lane_t*>carve(scratch, &used, level * lane)
     if plan.needs.hidden_dim:
         worker.folder.hidden = &job.source
+    worker.folder.counts_padding = reduction.counts_padding
     if not plan.passes.stages:
         worker.folder.borders = job.source.borders
     worker.walk.direct = NULL if plan.passes.finishes else &job.target
@@ -168,8 +169,10 @@ cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nog
     needs.finishes = (
         (needs.converts and not needs.adds) or not plain or reduction.planes > 1 or valid_pixels or rescaled
         or demands & FINISHES != 0
-        or (reduction.masked if reduction.backward else has_own_divisors(reduction))
+        or (reduction.masked and reduction.backward)
     )
+    needs.counts_cells = has_own_divisors(reduction) and not reduction.backward
+    needs.finishes |= needs.counts_cells and (needs.converts or reduction.masked or not LANE_IS_FLOAT)
     make_plan(&job.plan, job.windows)
 
 

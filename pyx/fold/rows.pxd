@@ -152,16 +152,19 @@ cdef inline Pair pick_vector(
 
 
 cdef inline intp lanes_to_store(const Fold* fold, intp done, intp room) noexcept nogil:
-    return LANES if likely(done + LANES <= room) else min(fold.length - done, fold.stored)
+    return LANES if likely(done <= room - LANES) else min(fold.length - done, fold.stored)
 
 
 cdef inline void pick_row(
     Rule* rule, const source_t* source, lane_t* target, const Fold* fold, intp room
 ) noexcept nogil:
     cdef intp done = 0
+    cdef bint fetches = fold.target_ahead or fold.prefetches > 1
     cdef Pair result
     while True:
-        fetch_ahead(rule, source, target + done, fold, 1)
+        source = <const source_t*>opaque(source)
+        if not likely(not fetches):
+            fetch_ahead(rule, source, target + done, fold, 1)
         result = pick_vector(rule, source, target + done, fold, &fold.taps)
         put(rule, fold, target + done, result, lanes_to_store(fold, done, room))
         source, done = source + fold.source_advance, done + fold.target_advance

@@ -25,6 +25,7 @@ cdef struct Taps:
     const intp* offsets     # in elements, from the cell of the first lane
     const lane_t* codes     # what each tap adds to a position
     intp positions          # the offset of the plane of positions so far, or 0 if there is none
+    bint leads              # PAIRS: a sum also takes the one cell before its first pair
     Picks picks             # PICK: the lane that each result lane comes from
 
 cdef struct Segments:

@@ -1,6 +1,6 @@
 # What a rule does to the taps of one vector of windows.
 
-from fold.rules cimport ArgMax, ArgMin, Moments, Rule, Sample, combine, combine_two, id_of, neutral, nowhere
+from fold.rules cimport ArgMax, ArgMin, Moments, Rule, Sample, Sum, combine, combine_two, id_of, neutral, nowhere
 from fold.runs cimport DENSE, EVEN, PAIRS, PICK, QUADS, Mode, Taps
 from fold.sources cimport load_source, source_t
 from runtime.arrays cimport intp
@@ -42,7 +42,10 @@ cdef inline Vec fold_values(Rule* rule, const source_t* cell, const Taps* taps, 
 
 cdef inline Vec fold_pairs(Rule* rule, const source_t* cell, const Taps* taps) noexcept nogil:
     cdef Vec a = fold_values(rule, cell, taps, DENSE), b = fold_values(rule, cell + LANES, taps, DENSE)
-    return in_order(join_neighbours(rule, a, b))
+    cdef Vec joined = join_neighbours(rule, a, b)
+    if Rule is Sum and taps.leads:
+        joined = joined + evens(load_source(cell - 1), load_source(cell - 1 + LANES))
+    return in_order(joined)
 
 
 cdef inline Vec earliest(Vec found, Vec position, Vec value, Vec best) noexcept nogil:

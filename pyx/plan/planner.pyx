@@ -7,7 +7,7 @@ from plan.axis cimport (
 from plan.boxes cimport Box, all_targets, count_tiles, volume
 from plan.schedule cimport (
     COLUMNS, DOUBLING, EDGES, FEW_VECTORS, FILTER, MOST_SEEDS, MOST_TAPS, SEGMENTS, SOFT_BYTES, TALLEST_STACK,
-    TURNED, VALID_PIXELS, Passes, Plan, folded_width, has_margins,
+    TAPS, TURNED, VALID_PIXELS, Passes, Plan, folded_width, has_margins,
 )
 from plan.tiling cimport can_split, choose_tile, size_scratch, tile_edges
 from plan.ways cimport arrange_passes, choose_way, is_global
@@ -99,6 +99,7 @@ cdef void make_plan(Plan* plan, const Axis* windows) noexcept nogil:
     arrange_passes(plan)
     passes.stages = plan.needs.stages or (plan.needs.repeats and not can_repeat_cells(plan))
     passes.finishes = plan.needs.finishes or (plan.needs.converts and passes.way != FILTER)
+    passes.finishes |= plan.needs.counts_cells and not (passes.direct and passes.way == TAPS)
     passes.stages |= passes.way == FILTER and passes.count == 1 and not (plan.needs.reads_lanes or plan.needs.adds)
     if (passes.way == COLUMNS or passes.way == SEGMENTS) and passes.dims[0] >> WIDTH:
         # These passes load whole vectors of lanes, and a short row could end the array.
@@ -118,4 +119,5 @@ cdef void make_plan(Plan* plan, const Axis* windows) noexcept nogil:
     if passes.way == VALID_PIXELS:
         plan.tiling.tile[OUTER], plan.tiling.tile[CHANNEL] = 1, plan.axes[CHANNEL].targets
         size_scratch(plan)
+    passes.divides = plan.needs.counts_cells and not passes.finishes
     estimate_work(plan)

@@ -38,6 +38,7 @@ cdef struct Needs:
     int hidden_dim      # If not 0, a first pass along this axis leaves out the invalid cells.
     bint single_planes  # The caller will ask for parts of one plane at a time.
     bint reads_lanes    # The source has the type of the lanes.
+    bint counts_cells   # Each window is divided by its own number of cells.
     bint adds           # The rule is a sum.
     bint repeats        # A border repeats cells. Only a filter can read those without staging them.
     bint converts       # The results need nothing but another type, which only a filter can give them unfinished.
@@ -67,6 +68,7 @@ cdef struct Passes:
     int before_turning  # In the way TURNED, so many passes still fold the planes as they lie.
     bint overlaps       # Some cells lie in many windows.
     bint direct         # One pass folds whole windows.
+    bint divides        # That pass also divides each run of windows by its number of cells.
     bint stuffs         # Rows are spread out with zeros: always for STUFFING, and sometimes for DOUBLING.
     bint stages, finishes
 

@@ -72,7 +72,9 @@ cdef inline int vertical_dims(const Plan* plan) noexcept nogil:
 cdef double loads_per_tap(const Plan* plan, const Axis* axis) noexcept nogil:
     """Estimate what one tap costs for a row of targets."""
     cdef intp channels = plan.axes[CHANNEL].sources, lanes = plan.lanes.count
-    cdef bint joins = not plan.needs.paired and axis.dilation == 1 and axis.kernel % axis.stride == 0
+    cdef bint joins = not plan.needs.paired and axis.dilation == 1 and (
+        axis.kernel % axis.stride == 0 or (axis.kernel > axis.stride and not plan.needs.adds)
+    )
     cdef double flat = vectors(plan, axis.targets)
     if axis.kind == SLIDING and axis.stride == 1:
         return flat
@@ -255,7 +257,7 @@ cdef bint suits_turning(const Plan* plan) noexcept nogil:
         return has_short_rows(plan, SHORT_ROW) or way == SEGMENTS or stride > 2
     if way != TAPS or axis.kind == SPREADING or is_global(plan.axes) or stride <= 2:
         return False
-    return plan.needs.paired or (taps > 2 and stride <= MOST_TURNED_STRIDE and not (stride == 4 and taps % 4 == 0))
+    return plan.needs.paired or (taps > 2 and stride <= MOST_TURNED_STRIDE and not (stride == 4 and (taps % 4 == 0 or (taps > 4 and not plan.needs.adds))))
 
 
 cdef void choose_turned_passes(Plan* plan) noexcept nogil:
