@@ -16,13 +16,11 @@ from runtime.sizes cimport ceil_div
 from simd.convert cimport prefetch_vectors
 from simd.vector cimport (
     LANES, PERMUTES_CHEAPLY, VECTOR_BYTES, Bits, Vec, bits_t, lane_t, likely, load, load_bits, opaque, permute_or,
-    pick, prefetch, splat, store, store_first,
+    pick, prefetch, splat, store, store_first, unlikely,
 )
 
 
-cdef inline void put(Rule* rule, const Fold* fold, lane_t* target, Pair result, intp count) noexcept nogil:
-    if Rule is Sum:
-        result.value = scaled(result.value, fold.scaling)
+cdef inline void put_lanes(Rule* rule, const Fold* fold, lane_t* target, Pair result, intp count) noexcept nogil:
     if count >= LANES:
         store(target, result.value)
         if has_second(id_of(rule)):
@@ -33,10 +31,32 @@ cdef inline void put(Rule* rule, const Fold* fold, lane_t* target, Pair result, 
             store_first(target + fold.target_plane, result.second, count)
 
 
+cdef inline void put(Rule* rule, const Fold* fold, lane_t* target, Pair result, intp count) noexcept nogil:
+    if Rule is Sum:
+        result.value = scaled(result.value, fold.scaling)
+    put_lanes(rule, fold, target, result, count)
+
+
+cdef inline void put_within(
+    Rule* rule, const Fold* fold, lane_t* row, Pair result, intp done, intp room
+) noexcept nogil:
+    """Store a whole vector after `done` lanes of a row if there is room, and else just the lanes that count."""
+    if Rule is Sum:
+        result.value = scaled(result.value, fold.scaling)
+    if likely(done <= room - LANES):
+        put_lanes(rule, fold, row + done, result, LANES)
+    else:
+        put_lanes(rule, fold, row + done, result, min(fold.length - done, fold.stored))
+
+
 cdef inline void fold_vector(
     Rule* rule, const source_t* cell, lane_t* target, const Fold* fold, Mode mode
 ) noexcept nogil:
     put(rule, fold, target, apply_rule(rule, cell, &fold.taps, mode, target + 2 * fold.target_plane), LANES)
+
+
+cdef inline bint fetches_ahead(const Fold* fold) noexcept nogil:
+    return fold.target_ahead or fold.prefetches > 1
 
 
 cdef inline void fetch_ahead(
@@ -60,11 +80,11 @@ cdef inline void fold_row(
     """Fold a row of at least one vector; the last vector overlaps the one before it."""
     cdef intp stride = 1 if mode == DENSE else 4 if mode == QUADS else 2
     cdef lane_t* last = target + fold.length - LANES
-    cdef bint fetches = fold.target_ahead or fold.prefetches > 1
+    cdef bint fetches = fetches_ahead(fold)
     while True:
         while True:
             source = <const source_t*>opaque(source)
-            if fetches:
+            if unlikely(fetches):
                 fetch_ahead(rule, source, target, fold, stride)
             fold_vector(rule, source, target, fold, mode)
             source, target = source + stride * LANES, target + LANES
@@ -146,27 +166,23 @@ cdef inline Pair pick_vector(
 ) noexcept nogil:
     cdef Pair result = apply_rule(rule, cell, taps, PICK, target + 2 * fold.target_plane)
     # Where a variable shuffle is one instruction, it is cheaper than asking whether it is needed.
-    if Rule is not Sample and (fold.permutes or PERMUTES_CHEAPLY):
+    if Rule is not Sample and (likely(fold.permutes) or PERMUTES_CHEAPLY):
         return Pair(pick(result.value, taps.picks), pick(result.second, taps.picks))
     return result
-
-
-cdef inline intp lanes_to_store(const Fold* fold, intp done, intp room) noexcept nogil:
-    return LANES if likely(done <= room - LANES) else min(fold.length - done, fold.stored)
 
 
 cdef inline void pick_row(
     Rule* rule, const source_t* source, lane_t* target, const Fold* fold, intp room
 ) noexcept nogil:
     cdef intp done = 0
-    cdef bint fetches = fold.target_ahead or fold.prefetches > 1
+    cdef bint fetches = fetches_ahead(fold)
     cdef Pair result
     while True:
         source = <const source_t*>opaque(source)
-        if not likely(not fetches):
+        if unlikely(fetches):
             fetch_ahead(rule, source, target + done, fold, 1)
         result = pick_vector(rule, source, target + done, fold, &fold.taps)
-        put(rule, fold, target + done, result, lanes_to_store(fold, done, room))
+        put_within(rule, fold, target, result, done, room)
         source, done = source + fold.source_advance, done + fold.target_advance
         if done >= fold.length:
             return
@@ -209,12 +225,14 @@ cdef inline void table_row(
     cdef const bits_t* orders = fold.segments.orders
     cdef const intp* start = fold.segments.starts
     cdef intp done = 0
+    cdef bint fetches = fetches_ahead(fold)
     cdef Pair result
     while True:
-        fetch_ahead(rule, source + start[0], target + done, fold, 1)
+        if unlikely(fetches):
+            fetch_ahead(rule, source + start[0], target + done, fold, 1)
         result = apply_rule(rule, source + start[0], &fold.taps, TABLED, NULL)
         result = fold_segment(rule, result, orders, &fold.segments)
-        put(rule, fold, target + done, result, lanes_to_store(fold, done, room))
+        put_within(rule, fold, target, result, done, room)
         orders, start = orders + fold.segments.pitch, start + (fold.segments.pitch > 0)
         source, done = source + fold.source_advance, done + fold.target_advance
         if done >= fold.length:
@@ -235,7 +253,7 @@ cdef inline void repeat_row(
     if Rule is Sum:
         result.value, fold.scaling.kind = scaled(result.value, fold.scaling), UNSCALED
     for done from 0 <= done < fold.length by fold.target_advance:
-        put(rule, &fold, target + done, result, lanes_to_store(given, done, room))
+        put_within(rule, &fold, target, result, done, room)
 
 
 cdef inline void pick_near_end(Rule* rule, const source_t* source, lane_t* target, const Fold* fold) noexcept nogil:
@@ -252,5 +270,5 @@ cdef inline void pick_near_end(Rule* rule, const source_t* source, lane_t* targe
             repeat_row(rule, cell, target, &copied, fold.length)
             return
         result = pick_vector(rule, cell, target + done, fold, &copied.taps)
-        put(rule, fold, target + done, result, lanes_to_store(fold, done, 0))
+        put_within(rule, fold, target, result, done, 0)
         source += fold.source_advance

@@ -2,7 +2,7 @@
 
 from simd.vector cimport (
     HIGHEST, KEEPS_NANS, LANE_BITS, LANE_IS_FLOAT, LOWEST, Vec, as_bits, equal, from_bits, lane_t, multiply_high,
-    nan_if_either, running_max, running_min, splat, splat_bits, zero_unless,
+    nan_if_either, running_max, running_min, splat, splat_bits, unlikely, zero_unless,
 )
 
 cdef enum RuleId:
@@ -125,12 +125,13 @@ cdef inline Vec rounded_quotient(Vec total, Scaling scaling) noexcept nogil:
 
 
 cdef inline Vec scaled(Vec total, Scaling scaling) noexcept nogil:
+    # A division is slow anyway, so it is the one that pays for jumping out of a loop and back.
+    if (LANE_IS_FLOAT or LANE_BITS == 16) and unlikely(scaling.kind == DIVIDE):
+        return total / scaling.factor if LANE_IS_FLOAT else rounded_quotient(total, scaling)
     if scaling.kind == UNSCALED:
         return total
     if LANE_IS_FLOAT:
-        return total * scaling.factor if scaling.kind == MULTIPLY else total / scaling.factor
-    if LANE_BITS == 16 and scaling.kind == DIVIDE:
-        return rounded_quotient(total, scaling)
+        return total * scaling.factor
     return from_bits(
         (as_bits(total + scaling.factor) + (as_bits(total) >> scaling.shift & splat_bits(1))) >> scaling.shift
     )

@@ -6,7 +6,7 @@ from fold.sources cimport load_source, source_t
 from runtime.arrays cimport intp
 from simd.vector cimport (
     HIGHEST, LANES, LANE_IS_FLOAT, Flags, Vec, any_lane, at_most, choose, either_nan, equal, evens, evens_then_odds,
-    in_order, lane_t, less, likely, load, multiply_add, nan_where, odds, pick, smaller, splat, unequal,
+    in_order, lane_t, less, load, multiply_add, nan_where, odds, pick, smaller, splat, unequal, unlikely,
 )
 
 cdef struct Pair:
@@ -43,7 +43,7 @@ cdef inline Vec fold_values(Rule* rule, const source_t* cell, const Taps* taps, 
 cdef inline Vec fold_pairs(Rule* rule, const source_t* cell, const Taps* taps) noexcept nogil:
     cdef Vec a = fold_values(rule, cell, taps, DENSE), b = fold_values(rule, cell + LANES, taps, DENSE)
     cdef Vec joined = join_neighbours(rule, a, b)
-    if Rule is Sum and taps.leads:
+    if Rule is Sum and unlikely(taps.leads):
         joined = joined + evens(load_source(cell - 1), load_source(cell - 1 + LANES))
     return in_order(joined)
 
@@ -137,7 +137,7 @@ cdef inline Pair sample(const source_t* cell, const Taps* taps, Mode mode, Vec d
         least = smaller(value, least)
     cdef Pair chosen = draw_cell(cell, taps, mode, draw * total, 1)
     cdef Flags finite = less(total, splat(HIGHEST))
-    if not likely(not any_lane(~finite)):
+    if unlikely(any_lane(~finite)):
         other = sample_extremes(cell, taps, mode, draw)
         chosen = Pair(choose(finite, chosen.value, other.value), choose(finite, chosen.second, other.second))
     chosen.value = choose(less(least, splat(0)), least, chosen.value)
@@ -160,7 +160,7 @@ cdef inline Pair apply_rule(
     else:
         result.value = result.second = fold_values(rule, cell, taps, mode)
         if Rule is ArgMax or Rule is ArgMin:
-            if any_lane(either_nan(result.value, result.value)):
+            if unlikely(any_lane(either_nan(result.value, result.value))):
                 result.second = locate_among_nans(cell, taps, mode, result.value)
             else:
                 result.second = locate(cell, taps, mode, result.value)

@@ -36,6 +36,7 @@ cdef extern from "simd/vector.h" nogil:
     void store(void* p, Vec v)
     void store_first(void* p, Vec v, size_t n)
     bint likely(bint condition)     # from Cython's own preamble
+    bint unlikely(bint condition)
     void prefetch(const void* p)
     void* opaque(const void* p)
 
