@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from support import assert_close, assert_same
+from support import assert_close, assert_same, guarded
 
 import pooling
 
@@ -181,3 +181,21 @@ def test_long_windows_down_a_cube(name, options):
     function = getattr(pooling, f"{name}_pool")
     along_rows = function(np.moveaxis(x, 1, -1).copy(), 31, 1, "same", axes=-1, **options)
     np.testing.assert_allclose(function(x, 31, 1, "same", axes=1, **options), np.moveaxis(along_rows, -1, 1), 1e-10)
+
+
+@pytest.mark.parametrize(
+    ("shape", "mask_shape", "mask_order"),
+    [
+        ((1, 290, 530, 3), (1, 290, 530, 1), (3, 2, 1, 0)),
+        ((2, 45, 70, 3), (2, 45, 70, 3), (3, 2, 1, 0)),
+        ((3, 32, 257, 2), (1, 32, 257, 2), (0, 2, 3, 1)),
+        ((3, 20, 15, 33), (3, 20, 15, 33), (0, 3, 1, 2)),
+    ],
+)
+def test_a_transposed_mask_is_copied_into_the_arrays_order(shape, mask_shape, mask_order):
+    rng = np.random.default_rng(0)
+    x, mask = rng.random(shape, np.float32), rng.integers(3, size=mask_shape, dtype=np.uint8)
+    transposed = guarded(mask.transpose(mask_order)).transpose(np.argsort(mask_order))
+    call = pooling.explain(pooling.sum_pool, x, 1, layout="NHWC", mask=transposed)
+    assert_same(call.result, x * (mask > 0))
+    assert len(call.copies) == 1

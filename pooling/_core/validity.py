@@ -10,6 +10,7 @@ import numpy as np
 from pooling._core.arrays import Array, DType, Shape, as_array, as_masked, element_type
 from pooling._core.checks import integer, real
 from pooling._core.layout import Layout
+from pooling._core.reorder import in_c_order
 
 _LEAST_ORDINARY_WEIGHT = 2.0**-40  # Products of other weights could leave the range of float32.
 
@@ -42,7 +43,9 @@ class Validity(NamedTuple):
 
     def in_order(self, order: tuple[int, ...] | None) -> Validity:
         """Return the same with the axes of its arrays in memory order."""
-        return self._mapped(lambda array: array.transpose(order)) if order else self
+        ordered = self._mapped(lambda array: array.transpose(order)) if order else self
+        mask = None if ordered.mask is None else in_c_order(ordered.mask)
+        return ordered if mask is ordered.mask else ordered._replace(mask=mask)
 
     def cropped(self, crop: tuple[slice, ...]) -> Validity:
         """Return the same for part of x."""

@@ -36,20 +36,26 @@ cdef inline void regroup(
     cdef intp pool, tap, i, at
     cdef lane_t* cell
     cdef lane_t* lane
+    if channels < LANES:
+        for tap in range(kernel):
+            for i in range(channels):
+                cell, lane = row + tap * channels + i, taps + tap * pitch + i
+                for pool in range(pools):
+                    if writes:
+                        cell[pool * kernel * channels] = lane[pool * channels]
+                    else:
+                        lane[pool * channels] = cell[pool * kernel * channels]
+        return
     for pool in range(pools):
         for tap in range(kernel):
             cell, lane = row + (pool * kernel + tap) * channels, taps + tap * pitch + pool * channels
-            for i from 0 <= i < channels * (channels >= LANES) by 2 * LANES:
+            for i from 0 <= i < channels by 2 * LANES:
                 prefetch(<char*>(cell + i) + CHUNK_BYTES)
             if writes:
                 cell, lane = lane, cell
-            if channels < LANES:
-                for i in range(channels):
-                    lane[i] = cell[i]
-            else:
-                for i from 0 <= i < channels by LANES:
-                    at = min(i, channels - LANES)
-                    store(lane + at, load(cell + at))
+            for i from 0 <= i < channels by LANES:
+                at = min(i, channels - LANES)
+                store(lane + at, load(cell + at))
 
 
 cdef inline void regroup_pairs(lane_t* row, lane_t* taps, intp pitch, intp pools, bint writes) noexcept nogil:

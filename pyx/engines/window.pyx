@@ -24,7 +24,7 @@ from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
     AREAS, COLUMNS, DOUBLING, EDGES, FILTER, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, TURNED, VALID_PIXELS, Plan,
 )
-from pooling._runtime cimport is_interrupted, journal, run, threads_for, type_of, view
+from pooling._runtime cimport is_interrupted, journal, run, threads_for, type_of, view, view_strided
 from runtime.arrays cimport BAD_INDEX, OK, UINT64, UNRESOLVED, Strides, Type, intp
 from runtime.tasks cimport connect_interrupts
 from scatter.bands cimport cut_into_bands, scatter_bands, scatter_scratch, scatter_work
@@ -36,6 +36,7 @@ from scatter.values cimport BAND_BYTES, Scatter
 from simd.vector cimport LANE_IS_FLOAT, VARIANT, lane_t
 from tile.borders cimport Border
 from tile.cells cimport Cells, has_weights
+from tile.reorder cimport Reorder, count_reordered_blocks, reorder_blocks
 from tile.results cimport hold_only
 
 connect_interrupts(is_interrupted)
@@ -117,6 +118,15 @@ cdef int attach_edges(Job* job, validity) except -1:
     if job.windows[WIDTH].kind == UNEVEN:
         job.windows[WIDTH].edges = job.plan.axes[WIDTH].edges = <const int64_t*>view(validity.edges).data
     return 0
+
+
+def reorder(rows, columns, target_rows):
+    """Copy bytes, given as views of the first column and the first row, and of the target's first column."""
+    cdef Strides[3] strides
+    cdef Reorder job = Reorder(
+        view_strided(rows, &strides[0]), view_strided(columns, &strides[1]), view_strided(target_rows, &strides[2])
+    )
+    run(reorder_blocks, &job, count_reordered_blocks(&job), job.rows.size * job.columns.size / 4.0, 0, False)
 
 
 cdef class Planned:

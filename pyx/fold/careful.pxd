@@ -33,10 +33,13 @@ cdef extern double careful_gradient(
 
 
 cdef inline Careful careful_for(
-    const Reduction* reduction, const Axis* axes, const Cells* cells, intp results, Outcome* outcome
+    const Reduction* reduction, const Axis* axes, const Cells* cells, intp results, intp tiles, Outcome* outcome
 ) noexcept nogil:
-    """Allow a tile of `results` a few times its ordinary time. A cell takes about as long as 100 such results."""
-    cdef double budget = INFINITY if reduction.care == EVERY_WINDOW else results // 32 + 128
+    """Allow a tile about its ordinary time again, and its share of what a second call would cost.
+
+    A cell takes about as long as 100 ordinary `results`.
+    """
+    cdef double budget = INFINITY if reduction.care == EVERY_WINDOW else results // 64 + 256 // tiles
     return Careful(axes, cells, reduction.p, -1 if reduction.care == RESCALED else budget, outcome)
 
 

@@ -21,7 +21,7 @@ from simd.vector cimport (
     from_bits, lane_t, less, load, load_once, nan_where, splat, splat_bits, store, unequal, zero_unless,
 )
 from tile.borders cimport index_repeated_cells
-from tile.cells cimport hide_invalid, read_cells
+from tile.cells cimport read_cells, read_valid_cells
 from tile.results cimport Results, drop_small_counts, holds_any, mark_holes
 from tile.transfer cimport walk, write_tile
 
@@ -31,7 +31,7 @@ cdef inline lane_t* finish_floats(Worker* worker, const Box* box, lane_t* values
     cdef Job* job = worker.job
     cdef const Reduction* reduction = &job.reduction
     cdef intp count = volume(box), plane = job.plan.buffers.result_size
-    cdef Careful careful = careful_for(reduction, job.windows, &job.source, count, &job.outcome)
+    cdef Careful careful = careful_for(reduction, job.windows, &job.source, count, job.plan.tiling.tiles, &job.outcome)
     if has_own_divisors(reduction):
         divide_each(values, last if reduction.counts else tabulate(&worker.terms, box), count)
     if reduction.formula == LP:
@@ -121,14 +121,14 @@ cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexce
     cdef intp count = volume(box), plane = job.plan.buffers.result_size
     cdef lane_t* cells = values + 2 * plane
     cdef lane_t* marks = values + 3 * plane
-    cdef Careful careful = careful_for(reduction, job.windows, &job.x, count, &job.outcome)
+    cdef Careful careful = careful_for(reduction, job.windows, &job.x, count, job.plan.tiling.tiles, &job.outcome)
     cdef Holders holders = Holders(&job.plan.axes[0], reduction, &job.source, &worker.pooled)
     if not (scales_in_pass(job) or reduction.divides_first):
         scale_tile(values, count, worker.scaling)
-    if job.x.array.data != NULL:
-        read_cells(&job.x, box, cells)
     if reduction.masked:
-        hide_invalid(&job.x, box, cells, marks, 0, splat(1), splat(0), True)
+        read_valid_cells(&job.x, box, cells, marks, 0, 1, 0, True)
+    elif job.x.array.data != NULL:
+        read_cells(&job.x, box, cells)
     if reduction.formula == PLAIN:
         restore_unit(reduction, values, count)
     else:

@@ -16,9 +16,9 @@ from plan.axis cimport WIDTH
 from plan.boxes cimport Box, count_tiles, offset_in, volume
 from plan.schedule cimport staged_width
 from runtime.arrays cimport OK, UINT64, Array, intp
-from simd.convert cimport fill, flip_sign_bits, is_lane_type, lane_type
-from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, lane_t, load, splat, store
-from tile.cells cimport Cells, has_weights, hide_invalid, read_cells
+from simd.convert cimport flip_sign_bits, is_lane_type, lane_type
+from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, lane_t, load, store
+from tile.cells cimport Cells, has_weights, read_cells, read_valid_cells
 from tile.transfer cimport read_tile, walk
 from tile.views cimport View, scratch_view
 from tile.walk cimport walk_tiles
@@ -94,17 +94,15 @@ cdef void stage_cells(
         return
     if reduction.formula == COUNT:
         values, marks = marks, values
-    if cells.array.data == NULL:
-        fill(values, count, 0)  # Only the count of valid cells is wanted.
-    else:
-        read_cells(cells, box, values)
     if reduction.masked:
         if reduction.flips_sign_bit:
             hidden = <lane_t>(-1 if rule == MIN or rule == ARGMIN else 0)
-        hide_invalid(
-            cells, box, values, marks, hidden, splat(0 if locates else 1),
-            splat(nowhere() if locates else neutral(rule)), reduction.formula == PLAIN,
+        read_valid_cells(
+            cells, box, values, marks, hidden, 0 if locates else 1, nowhere() if locates else neutral(rule),
+            reduction.formula == PLAIN,
         )
+    else:
+        read_cells(cells, box, values)
     if LANE_IS_FLOAT:
         divide_by_unit(reduction, values, count)
         if has_weights(cells) and reduction.formula == PLAIN:

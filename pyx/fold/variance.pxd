@@ -18,7 +18,7 @@ from simd.vector cimport (
     HIGHEST, LANES, Flags, Vec, at_most, choose, equal, lane_ramp, lane_t, less, load, nan_where, splat, square_root,
     store, unequal, zero_unless,
 )
-from tile.cells cimport hide_invalid, read_cells
+from tile.cells cimport read_cells, read_valid_cells
 from tile.results cimport Results, mark_holes
 from tile.transfer cimport write_tile
 from tile.views cimport View, scratch_view
@@ -195,12 +195,11 @@ cdef inline void reduce_deviations(void* state, const Box* source, const Box* ta
     piece.source, piece.target, piece.staged, piece.plane = source, target, worker.staged, job.plan.buffers.staged_size
     piece.count = 0 if job.reduction.masked else uniform_count(job.windows, source, target)
     piece.least_share = 2.0 ** (-16 if job.target.values.type == FLOAT64 else -30)
-    read_cells(&job.source, source, piece.staged + CELLS * piece.plane)
-    if not piece.count:
-        hide_invalid(
-            &job.source, source, piece.staged + CELLS * piece.plane, piece.staged + WEIGHT * piece.plane, 0, splat(1),
-            splat(0), True,
-        )
+    cdef lane_t* cells = piece.staged + CELLS * piece.plane
+    if piece.count:
+        read_cells(&job.source, source, cells)
+    else:
+        read_valid_cells(&job.source, source, cells, piece.staged + WEIGHT * piece.plane, 0, 1, 0, True)
     cdef lane_t centre = first_centre(&piece)
     fold_deviations(&worker.folder, &piece, centre, result)
     cdef intp doubts = centre_sums(&piece, centre, result, <lane_t*>result.data)

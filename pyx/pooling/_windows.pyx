@@ -151,7 +151,8 @@ cpdef spread(reduction, grad, x, windows, layout, validity=None, out=None, indic
         recent.remember(slot, &key, (plan, reduction, windows, layout, model.dtype, grad.dtype))
     cdef Dense gradient = plan.gradient, target = plan.target
     gradient.check("grad", grad, POOLED_SHAPE)
-    cells, ordered = plan.x and plan.x.lend(x), validity and validity.in_order(target.order)
+    cells = plan.x and plan.x.lend(x)
+    ordered = validity.in_order(target.order) if validity and indices is None else validity  # Indices need no mask.
     if type(indices) is Taps:
         indices = tap_operand(indices.array, plan.taps, plan.frame, POOLED_SHAPE)
     elif indices is not None:

@@ -14,7 +14,7 @@ from simd.convert cimport flip_sign_bits
 from simd.vector cimport (
     HIGHEST, LANES, LANE_IS_FLOAT, Flags, any_lane, choose, either_nan, every_lane, lane_t, load, splat, store,
 )
-from tile.cells cimport hide_invalid, read_cells
+from tile.cells cimport read_cells, read_valid_cells
 from tile.transfer cimport write_tile
 from tile.views cimport View, scratch_view
 from tile.walk cimport Reducer, Walk, walk_tiles
@@ -38,12 +38,11 @@ cdef inline void stage_ranked(Ranker* ranker) noexcept nogil:
     ranker.is_marked = job.masked
     if count == 0:
         return
-    read_cells(&job.cells, ranker.source, values)
-    store(values + count, splat(0))
     if job.masked:
-        hide_invalid(
-            &job.cells, ranker.source, values, marks, <lane_t>-1 if job.flips else HIGHEST, splat(1), splat(0), False
-        )
+        read_valid_cells(&job.cells, ranker.source, values, marks, <lane_t>-1 if job.flips else HIGHEST, 1, 0, False)
+    else:
+        read_cells(&job.cells, ranker.source, values)
+    store(values + count, splat(0))
     if job.flips:
         flip_sign_bits(values, count)
     if LANE_IS_FLOAT and holds_nan(values, count):

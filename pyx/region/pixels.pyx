@@ -4,6 +4,7 @@ from runtime.arrays cimport intp
 from simd.convert cimport is_lane_type, read_lanes, write_lanes
 from simd.transposes cimport transpose_planes
 from simd.vector cimport LANES, lane_t
+from tile.strided cimport read_spaced, write_spaced
 
 cdef enum:
     TRANSPOSED_PIXELS = 512     # at a time, so that both sides stay in the cache
@@ -38,24 +39,22 @@ cdef inline void move_row(
 ) noexcept nogil:
     cdef lane_t* cells = <lane_t*>grid.array.data + start
     cdef bint native = is_lane_type(grid.array.type)
-    cdef intp pixel, channel, at, step = grid.channel, run = channels if step == 1 else 1
+    cdef intp pixel, channel, at, step = grid.channel if channels > 1 else 1, size = grid.array.itemsize
     if grid.column == 1 and pixels >= LANES and not (step == 1 and channels > 1):
         move_planar(grid, start, pixels, channels, tile, pitch, writes)
         return
     for pixel in range(pixels):
         at = pixel * grid.column
-        if native and run < LANES:
+        if native and (step != 1 or channels < LANES):
             for channel in range(channels):
                 if writes:
                     cells[at + channel * step] = tile[channel]
                 else:
                     tile[channel] = cells[at + channel * step]
+        elif writes:
+            write_spaced(&grid.array, grid.array.data + (start + at) * size, step * size, channels, tile)
         else:
-            for channel from 0 <= channel < channels by run:
-                if writes:
-                    write_lanes(&grid.array, start + at + channel * step, run, tile + channel)
-                else:
-                    read_lanes(&grid.array, start + at + channel * step, run, tile + channel)
+            read_spaced(&grid.array, grid.array.data + (start + at) * size, step * size, channels, tile)
         tile += pitch
 
 

@@ -5,7 +5,7 @@ from libc.stdint cimport uint64_t
 from plan.axis cimport DIMS
 from plan.boxes cimport Box
 from runtime.arrays cimport Array, intp
-from simd.vector cimport Vec, lane_t
+from simd.vector cimport lane_t
 from tile.borders cimport Border
 from tile.views cimport View, array_view
 
@@ -29,8 +29,8 @@ cdef struct Cells:
 
 cdef extern void read_mask(const Mask* mask, intp start, intp count, lane_t* row) noexcept nogil
 cdef extern void walk_cells(const Cells* cells, bint validity, const Box* box, lane_t* tile) noexcept nogil
-cdef extern void hide_invalid(
-    const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, Vec yes, Vec no, bint weighs
+cdef extern void read_valid_cells(
+    const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, lane_t yes, lane_t no, bint weighs
 ) noexcept nogil
 cdef extern double value_or_zero(const Cells* cells, const intp* position) noexcept nogil
 

@@ -3,21 +3,30 @@
 from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
-from plan.axis cimport CHANNEL, DEPTH, DIMS
+from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, WIDTH
 from plan.boxes cimport Box, volume
-from runtime.arrays cimport Array, Strides, intp
-from simd.convert cimport fill
+from runtime.arrays cimport MOST_AXES, Array, Strides, intp
+from simd.convert cimport fill, is_lane_type
 from simd.vector cimport (
-    LANES, LANE_IS_FLOAT, Flags, Vec, choose, equal, every_lane, lane_t, load, nonzero_bytes, splat, store, unequal,
-    zero_unless,
+    LANES, LANE_IS_FLOAT, Flags, Vec, choose, equal, every_lane, lane_t, load, load_once, nonzero_bytes, splat, store,
+    unequal, zero_unless,
 )
 from tile.borders cimport walk_bordered
-from tile.strided cimport Word, gather_words, read_stretch, walk_elements
+from tile.strided cimport Word, gather_words, locate_element, read_stretch, walk_elements
 from tile.transfer cimport Transfer, walk
 
 cdef enum:
     MARKED = 256    # So many cells are marked at a time where weights and a mask meet.
     NARROW = 32     # A mask whose channels lie apart is read channel by channel, if it has at most this many.
+
+# What becomes of invalid cells, and of the marks that tell them from valid ones.
+cdef struct Hiding:
+    const Cells* cells
+    const lane_t* source
+    intp marks      # Each mark lies this far after its value.
+    lane_t hidden, yes, no
+    bint has_nodata
+    lane_t nodata
 
 
 cdef inline void flag_nonzero(Word bits, const char* first, intp count, lane_t* row) noexcept nogil:
@@ -133,37 +142,91 @@ cdef void walk_cells(const Cells* cells, bint validity, const Box* box, lane_t* 
     walk_bordered(transfer, operand, cells.stride, cells.borders, constants, box, tile)
 
 
-cdef void hide_invalid(
-    const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, Vec yes, Vec no, bint weighs
+cdef inline void hide_vector(const Hiding* hiding, Vec value, Flags valid, Vec yes, lane_t* target) noexcept nogil:
+    if hiding.has_nodata:
+        valid = valid & (equal(value, value) if hiding.nodata != hiding.nodata else unequal(value, splat(hiding.nodata)))
+    store(target, choose(valid, value, splat(hiding.hidden)))
+    store(target + hiding.marks, choose(valid, yes, splat(hiding.no)))
+
+
+cdef inline void hide_adjacent(Hiding hiding, const char* mask, intp count, lane_t* row) noexcept nogil:
+    """Do at least one vector of cells. The last one overlaps the one before it."""
+    cdef intp i, at
+    for i from 0 <= i < count by LANES:
+        at = min(i, count - LANES)
+        hide_vector(
+            &hiding, splat(0) if hiding.source == NULL else load_once(hiding.source + at),
+            every_lane(True) if mask == NULL else nonzero_bytes(mask + at), splat(hiding.yes), row + at,
+        )
+
+
+cdef void read_and_hide(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
+    cdef Hiding hiding = (<const Hiding*>operand)[0]
+    cdef const Array* mask = &hiding.cells.mask.array
+    cdef const lane_t* array = <const lane_t*>hiding.cells.array.data
+    cdef intp[MOST_AXES] at
+    cdef intp length, end = start + count
+    cdef const char* valid = NULL
+    while start < end:
+        length = end - start
+        if mask.data != NULL:
+            valid = locate_element(mask, start, at)
+            length = min(length, mask.strides.size[0] - at[0])
+        hiding.source = NULL if array == NULL else array + start
+        hide_adjacent(hiding, valid, length, row)
+        start, row = start + length, row + length
+
+
+cdef inline bint hides_as_it_reads(const Cells* cells, const Box* box) noexcept nogil:
+    """Tell whether the cells and their mask both lie in rows that can be loaded as vectors."""
+    cdef const Array* mask = &cells.mask.array
+    return (
+        (cells.array.data == NULL or (cells.array.strides == NULL and is_lane_type(cells.array.type)))
+        and cells.borders == NULL and cells.exact_nodata == NULL and not has_weights(cells)
+        and box.size[CHANNEL] * (box.size[WIDTH] if box.size[CHANNEL] == cells.stride[WIDTH] else 1) >= LANES
+        and (
+            mask.data == NULL
+            or (mask.itemsize == 1 == mask.strides.step[0] and mask.strides.size[0] % cells.stride[HEIGHT] == 0)
+        )
+    )
+
+
+cdef void read_valid_cells(
+    const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, lane_t yes, lane_t no, bint weighs
 ) noexcept nogil:
-    """Replace invalid values by `hidden`, and mark each cell `yes` or `no`; if it `weighs`, `yes` is its weight."""
+    """Read values, with `hidden` for invalid ones, and mark each cell `yes` or `no`; if it `weighs`, `yes` is its weight.
+
+    Without an array, the values are 0.
+    """
+    cdef Hiding hiding = Hiding(cells, NULL, marks - values, hidden, yes, no, cells.has_nodata, cells.nodata)
     cdef bint is_marked = cells.mask.array.data != NULL or cells.exact_nodata != NULL or has_weights(cells)
-    cdef bint has_nodata = cells.has_nodata, nodata_is_nan = cells.nodata != cells.nodata
-    cdef Vec value, nodata = splat(cells.nodata), scale = splat(cells.weight_scale)
-    cdef Flags valid
+    cdef Vec scale = splat(cells.weight_scale)
     cdef intp i, count = volume(box)
-    weighs = weighs and has_weights(cells)
+    if hides_as_it_reads(cells, box):
+        walk(read_and_hide, &hiding, cells.stride, box, values)
+        return
+    weighs = LANE_IS_FLOAT and weighs and has_weights(cells)
+    if cells.array.data == NULL:
+        fill(values, count, 0)
+    else:
+        read_cells(cells, box, values)
     if is_marked:
         walk_cells(cells, True, box, marks)
     for i from 0 <= i < count by LANES:
-        value = load(values + i)
-        valid = unequal(load(marks + i), splat(0)) if is_marked else every_lane(True)
-        if has_nodata:
-            valid = valid & (equal(value, value) if nodata_is_nan else unequal(value, nodata))
-        store(values + i, choose(valid, value, splat(hidden)))
-        store(marks + i, choose(valid, load(marks + i) * scale if LANE_IS_FLOAT and weighs else yes, no))
+        hide_vector(
+            &hiding, load(values + i), unequal(load(marks + i), splat(0)) if is_marked else every_lane(True),
+            load(marks + i) * scale if weighs else splat(yes), values + i,
+        )
 
 
 cdef double value_or_zero(const Cells* cells, const intp* position) noexcept nogil:
     """Return one cell, or 0 if it is invalid."""
-    cdef lane_t[LANES] value
-    cdef lane_t[LANES] mark
+    cdef lane_t[2 * LANES] value
     cdef Box one
     cdef int dim
     for dim in range(DIMS):
         one.start[dim], one.size[dim] = position[dim], 1
     store(value, splat(0))
-    store(mark, splat(0))
-    read_cells(cells, &one, value)
-    hide_invalid(cells, &one, value, mark, 0, splat(1), splat(0), False)
+    store(value + LANES, splat(0))
+    read_valid_cells(cells, &one, value, value + LANES, 0, 1, 0, False)
     return value[0]

@@ -15,6 +15,8 @@ ctypedef fused Word:
     uint64_t
 
 cdef extern void gather_words(void* dense, char* first, intp step, intp count, intp size) noexcept nogil
+cdef extern void read_spaced(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil
+cdef extern void write_spaced(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil
 cdef extern void read_stretch(const void* operand, intp start, intp count, lane_t* row) noexcept nogil
 cdef extern void write_stretch(const void* operand, intp start, intp count, lane_t* row) noexcept nogil
 cdef extern bint find_rows(const Array* array, const intp* numbering, Array* spanned, intp* stride) noexcept nogil
