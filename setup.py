@@ -38,6 +38,8 @@ COMMON = {
 FOR_EACH_SOURCE = {"fold/kernels.pyx": "fold", "fold/scans.pyx": "scan", "fold/hiding.pyx": "hide"}
 INSTRUCTION_SETS = {"baseline": []}
 if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"):
+    # Few x86 processors lack AVX2. For those, this level compiles in half the time, and runs 5% slower on average.
+    INSTRUCTION_SETS["baseline"] = ["-O1", "-fpeel-loops", "-ftree-vectorize", "-w"]
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
     INSTRUCTION_SETS["avx512"] = INSTRUCTION_SETS["avx2"] + ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 
