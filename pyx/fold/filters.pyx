@@ -28,7 +28,7 @@ cdef struct Batch:
     lane_t* rows        # Each holds the positions `held`, and its `length` lanes of cells start `before` lanes in.
     Span held
     intp before, length, pitch, height
-    const char* blank   # This row of the source's type stands for padding.
+    const char* blank   # This row of the source's type stands for padding. Without any, only unwanted windows lack rows.
     lane_t* totals      # This is a ring of one row more than a stack reads.
 
 
@@ -51,7 +51,11 @@ cdef Batch start_batch(const Folder* folder, const Pass* step) noexcept nogil:
     batch.totals = folder.filtering + (batch.height + 1) * batch.pitch
     batch.blank = <char*>(batch.totals + (kept_totals(&folder.axes[HEIGHT]) + 1) * batch.pitch)
     cdef Array blank = Array(<char*>batch.blank, 0, step.source.itemsize, step.source.type, NULL)
-    if batch.length:
+    if padded_range(&folder.axes[HEIGHT], step.target_box.start[HEIGHT], step.target_box.size[HEIGHT]).count == (
+        step.source_box.size[HEIGHT]
+    ):
+        batch.blank = NULL
+    elif batch.length:
         fill(batch.totals, batch.length, neutral(step.rule))
         write_lanes(&blank, 0, batch.length, batch.totals)
     for row in range(batch.height):
@@ -76,7 +80,7 @@ cdef void list_rows(
         row = first + i if folder.borders == NULL else repeated_cell(&folder.borders[HEIGHT], first + i)
         rows[i] = origin + (row - box.start[HEIGHT]) * apart
         if not 0 <= first + i - box.start[HEIGHT] < box.size[HEIGHT]:
-            rows[i] = batch.blank
+            rows[i] = rows[0] if batch.blank == NULL else batch.blank
 
 
 cdef void total_rows(const Pass* step, const char** rows, lane_t* total, intp length) noexcept nogil:

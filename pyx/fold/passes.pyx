@@ -101,7 +101,7 @@ cdef inline void choose_prefetches(Fold* fold, const Pass* step, bint shares_cel
     if fold.prefetches > 1 and fold.mode == DENSE and fold.length * itemsize < PREFETCH_BYTES and row_bytes:
         # The same tap of a later window, since a fixed distance could land on cells that are read already, or never.
         fold.source_ahead = round_up(PREFETCH_BYTES, row_bytes)
-    if step.target.streams > step.source.streams:
+    if step.target.streams > max(step.source.streams, 1):
         fold.target_ahead = TARGET_AHEAD_BYTES // sizeof(lane_t)
         if fold.length < fold.target_ahead and fold.rows.count > 1:
             fold.target_ahead = round_up(fold.target_ahead, fold.rows.target_step)

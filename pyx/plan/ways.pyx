@@ -11,7 +11,7 @@ from plan.axis cimport (
 from plan.runs cimport phases
 from plan.schedule cimport (
     AREAS, COLUMNS, DOUBLING, EDGES, FILTER, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS,
-    SOFT_BYTES, STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, folds_whole_planes, has_margins,
+    SOFT_BYTES, STRIP, STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, folds_whole_planes, has_margins,
     stack_height, windows_per_vector, knob,
 )
 from runtime.arrays cimport intp
@@ -24,6 +24,8 @@ cdef enum:
     COLUMN_VECTORS = 64         # Columns pay for pixels (3x3) or rows (5x5) of up to this many vectors.
     LEAST_FILTERED = 8          # A filter pays for rows of this many vectors...
     LEAST_FILTERED_SQUARES = 256    # ... or this many, where columns could serve.
+    LEAST_FILTERED_PIXELS = 32
+    CROWDING_BYTES = 256
     MOST_UNROLLED_PICKS = 4     # Kernels that pick windows out of a vector are unrolled for this many taps.
     LEAST_DOUBLED = 6           # Shorter windows are quicker tap by tap...
     LEAST_DOUBLED_DENSELY = 10  # ... and at stride 1, without positions, so are those shorter than this.
@@ -118,7 +120,8 @@ cdef bint suits_filter(const Plan* plan) noexcept nogil:
     if height.stride != 1 or width.stride != 1 or height.dilation != 1 or height.kernel > MOST_TAPS:
         return False
     # A filter cannot cut channels, so a tile must hold some whole windows of them.
-    cdef double window = <double>extent(width) * plan.axes[CHANNEL].sources * plan.lanes.size
+    cdef intp pixel = plan.axes[CHANNEL].sources * plan.lanes.size
+    cdef double window = <double>extent(width) * pixel
     cdef bint stages = plan.needs.stages or not (plan.needs.reads_lanes or plan.needs.adds)
     cdef intp row = vectors(plan, width.sources)
     if window * (height.kernel if stages else 1) > SOFT_BYTES or 2 * height.targets <= stack_height(height):
@@ -126,7 +129,10 @@ cdef bint suits_filter(const Plan* plan) noexcept nogil:
     if not stages and (plan.needs.repeats or not plan.needs.reads_lanes) and height.kernel * width.kernel > 4:
         return row >= 2 * LEAST_FILTERED  # The other ways would convert or repeat cells in passes of their own.
     if suits_columns(plan):
-        return row >= LEAST_FILTERED_SQUARES
+        # Columns are quicker unless wide pixels crowd a few sets of the cache, or maxima fill the registers.
+        return row >= LEAST_FILTERED_SQUARES and vectors(plan, 1) >= STRIP and (
+            pixel % CROWDING_BYTES == 0 or (not plan.needs.adds and width.sources >= LEAST_FILTERED_PIXELS)
+        )
     return row >= LEAST_FILTERED and height.kernel * width.kernel > MOST_UNROLLED
 
 

@@ -4,7 +4,6 @@
 # so there are no atomics, and the bits do not depend on the thread count.
 
 from libc.stdint cimport INT64_MAX, int64_t
-from libc.string cimport memset
 
 from fold.job cimport Worker
 from fold.reducer cimport start_worker
@@ -69,14 +68,16 @@ cdef void scatter_given(
 cdef void scatter_found(
     Scatter* scatter, Worker* worker, Band band, const Box* windows, int64_t* indices
 ) noexcept nogil:
-    """Find the winners tile by tile and scatter at once, so that they are never all in memory."""
+    """Find the winners tile by tile and scatter at once, so that they are never all in memory.
+
+    The planes of a task are those of one tile.
+    """
     cdef lane_t* values = worker.walk.result
     cdef lane_t* positions = values + scatter.search.plan.buffers.result_size
     cdef lane_t* origin = band.cells
     cdef Box source, tile
-    cdef intp number, plane, size
-    memset(origin, 0, windows.size[OUTER] * band.count * band.channels * sizeof(lane_t))
-    band.cleared = band.count
+    cdef Span near
+    cdef intp number, plane, size, cleared = 0
     for number in range(count_tiles(windows, scatter.search.plan.tiling.tile) if volume(windows) else 0):
         if interrupted():
             return
@@ -87,14 +88,19 @@ cdef void scatter_found(
         narrow(positions, indices, volume(&tile), 0, 0)
         read_tile(&scatter.values, scatter.window_stride, &tile, values)
         size = volume(&tile) // tile.size[OUTER]
+        near = cells_of_rows(scatter, tile.start[scatter.dim], tile.size[scatter.dim])
         for plane in range(tile.size[OUTER]):
-            band.cells = origin + tile.start[CHANNEL] + (
-                (tile.start[OUTER] - windows.start[OUTER] + plane) * band.count * band.channels
-            )
+            band.cells, band.cleared = origin + plane * band.count * band.channels, cleared
+            clear_up_to(&band, near.first + near.count - band.first)
+            band.cells += tile.start[CHANNEL]
             scatter_pixels(
                 scatter, &band, values + plane * size, indices + plane * size, size, tile.size[CHANNEL],
                 Span(0, INT64_MAX, 1, 0),
             )
+        cleared = band.cleared
+    for plane in range(windows.size[OUTER]):
+        band.cells, band.cleared = origin + plane * band.count * band.channels, cleared
+        clear_up_to(&band, band.count)
 
 
 cdef Box windows_touching(const Scatter* scatter, intp first_row, intp rows) noexcept nogil:
@@ -145,7 +151,7 @@ cdef void scatter_bands(void* given, intp first, intp last, char* scratch) noexc
     start_decoder(&decoder, scatter, <int64_t*>(scratch + scatter.search_bytes))
     if scatter.indices.data == NULL:
         start_worker(&worker, scatter.search, scratch)
-    elif target_bytes + scatter.values.size * (<intp>sizeof(lane_t) + scatter.indices.itemsize) > PACED_BYTES:
+    if target_bytes + scatter.values.size * (<intp>sizeof(lane_t) + scatter.indices.itemsize) > PACED_BYTES:
         band.pace = max(1, target_bytes // scatter.values.size)
     for number in range(first, last):
         if interrupted():
@@ -177,6 +183,16 @@ cdef double scatter_work(const Scatter* scatter) noexcept nogil:
     return 2.0 * scatter.target.size / work_lanes() + 3.0 * scatter.values.size + search
 
 
+cdef inline bint searches_in_order(const Scatter* scatter) noexcept nogil:
+    """Tell whether tile after tile visits the windows of each channel in row-major order."""
+    cdef const intp* tile = scatter.search.plan.tiling.tile
+    cdef int dim
+    for dim in range(DEPTH, WIDTH):
+        if tile[dim] > 1:
+            return tile[dim + 1] == scatter.axes[dim + 1].targets and tile[WIDTH] == scatter.axes[WIDTH].targets
+    return True
+
+
 cdef intp cut_into_bands(Scatter* scatter, int threads) noexcept nogil:
     """Choose the bands, and return the number of tasks."""
     cdef Worker measured
@@ -189,7 +205,8 @@ cdef intp cut_into_bands(Scatter* scatter, int threads) noexcept nogil:
     # Windows that straddle two bands are visited twice.
     cdef intp shared = widest_range(axis, 1) if searches else widest_range(axis, 2) - 2 * axis.stride
     scatter.row_cells = scatter.cell_stride[scatter.dim] // scatter.axes[CHANNEL].sources
-    if scatter.anywhere or (not searches and is_lane_type(scatter.target.type)):
+    cdef bint may_cut_anywhere = not searches or (row_bytes * axis.sources > BAND_BYTES and searches_in_order(scatter))
+    if scatter.anywhere or (may_cut_anywhere and is_lane_type(scatter.target.type)):
         # Values arrive in the same order however the plane is cut, so here the thread count may decide.
         scatter.band = ceil_div(axis.sources, 1 if planes >= 4 * threads or planes % threads == 0 else threads)
         if not scatter.anywhere:
