@@ -38,8 +38,6 @@ COMMON = {
 FOR_EACH_SOURCE = {"fold/kernels.pyx": "fold", "fold/scans.pyx": "scan", "fold/hiding.pyx": "hide"}
 INSTRUCTION_SETS = {"baseline": []}
 if os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).endswith("x86_64"):
-    # Few x86 processors lack AVX2. For those, this level compiles in half the time, and runs 5% slower on average.
-    INSTRUCTION_SETS["baseline"] = ["-O1", "-fpeel-loops", "-ftree-vectorize", "-w"]
     INSTRUCTION_SETS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
     INSTRUCTION_SETS["avx512"] = INSTRUCTION_SETS["avx2"] + ["-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 
@@ -52,6 +50,8 @@ FLAGS += ["-fno-lto"]  # Conda's Pythons ask for it, which would compile every e
 FLAGS += ["-Wno-unused", "-Wno-psabi", "-Wno-overflow"]  # These are about code that a lane type never reaches.
 USER_FLAGS = os.environ.get("POOLING_CFLAGS", "").split()  # Unlike CFLAGS, these come last and so win.
 WITHOUT_LOOPS = ["engines/window.pyx", "engines/rank.pyx", "engines/planner.pyx"]  # These gain nothing from -O3.
+# Few x86 processors lack AVX2. For those, this level compiles in half the time, and runs 5% slower on average.
+FALLBACK_FLAGS = ["-O1", "-fpeel-loops", "-ftree-vectorize", "-w"] * ("avx2" in INSTRUCTION_SETS)
 # The kernels rely on inlining to turn constant arguments into separate loops.
 INLINING = {"CYTHON_INLINE": "inline __attribute__((always_inline))"}
 DIRECTIVES = {
@@ -129,6 +129,8 @@ def modules() -> dict[str, list[Unit]]:
             for instruction_set in {VARIANTS["built_for"](each, lane_name) for each in INSTRUCTION_SETS}:
                 name, path = f"{engine}_{instruction_set}_{lane_name}", f"engines/{engine}.pyx"
                 lane, flags = VARIANTS["LANES"][lane_name], INSTRUCTION_SETS[instruction_set]
+                if instruction_set == "baseline" and lane.bits < 64:  # At that level, GCC 12 crashes on wider lanes.
+                    flags = FALLBACK_FLAGS
                 macros = lane_macros(lane) | {f"PyInit_{engine}": f"PyInit_{name}", "VARIANT": f'"{name}"'}
                 if re.search(os.environ.get("POOLING_ONLY", ""), name):
                     found[f"pooling._kernels.{name}"] = [unit(path, macros, flags), *linked_units(path, lane, flags)]

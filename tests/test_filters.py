@@ -42,7 +42,12 @@ def test_any_filter(seed):
     rng = np.random.default_rng(seed)
     dtype, channels = np.dtype(TYPES[rng.integers(len(TYPES))]), int(rng.choice([1, 1, 3, 40]))
     kernel = rng.integers(2, rng.choice([6, 12, 40], 2)).tolist()
-    shape = int(rng.integers(1, 3)), int(rng.integers(kernel[0], 70)), int(rng.integers(80, 80 + 900 // channels)), channels
+    shape = (
+        int(rng.integers(1, 3)),
+        int(rng.integers(kernel[0], 70)),
+        int(rng.integers(80, 80 + 900 // channels)),
+        channels,
+    )
     x = rng.integers(-100 * (dtype.kind != "u"), 128, shape).astype(dtype)
     if dtype.kind not in "iu":
         x.reshape(-1)[rng.integers(x.size, size=3)] = [np.nan, np.inf, -np.inf]
@@ -60,7 +65,9 @@ def test_any_filter(seed):
 def test_each_height_of_a_stack(height, dtype):
     x = guarded(np.random.default_rng(height).integers(256, size=(1, 301, 530, 1)).astype(dtype))
     check(x, kernel_size=[height, 5], padding=[(height // 2, 3), (2, 2)], dilation=[1, 1], border=["mirror", "wrap"])
-    assert (pooling.explain(pooling.max_pool, x, (height, 5), 1, layout="NHWC").steps[0].way == "filter") == (height <= 128)
+    assert (pooling.explain(pooling.max_pool, x, (height, 5), 1, layout="NHWC").steps[0].way == "filter") == (
+        height <= 128
+    )
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f2", "u1"])

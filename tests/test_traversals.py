@@ -137,7 +137,8 @@ def test_scans_of_short_rows_stay_inside_the_result(isa, dtype, width):
     [
         ((2, 40, 41, 17), (2, 2, 0)),
         ((9, 5, 6, 32), (2, 2, 1)),
-        ((1, 31, 200, 19), (2, 3, 1)),
+        ((1, 31, 200, 19), (2, (2, 3), 1)),
+        ((1, 31, 200, 19), (2, (3, 2), 1)),
         ((2, 5, 6, 7, 16), (2, 2, 0)),
         ((2, 900, 16), (3, 4, 2)),
     ],
@@ -168,9 +169,10 @@ def test_indices_of_wide_pixels(isa, no_back_off, shape, window, dtype):
 
 
 @pytest.mark.parametrize("channels", [9, 19, 70])
-def test_one_gradient_for_many_pixels(isa, channels):
-    grad = np.random.default_rng(0).standard_normal((2, 1, 1, channels), np.float32)
-    out = guarded(np.empty((2, 37, 41, channels), np.float32), True)
+@pytest.mark.parametrize("plane", [(37, 41), (10, 13)])
+def test_one_gradient_for_many_pixels(isa, plane, channels):
+    grad = np.random.default_rng(0).standard_normal((7, 1, 1, channels), np.float32)
+    out = guarded(np.empty((7, *plane, channels), np.float32), True)
     pooling.global_sum_pool_backward(grad, out.shape, layout="NHWC", keepdims=True, out=out)
     assert_same(out, np.broadcast_to(grad, out.shape))
 

@@ -1,6 +1,7 @@
 """Masks that lie in another order than their array, which kernels could only read one byte at a time."""
 
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def in_c_order(mask: Array) -> Array:
         run *= distinct.shape[axis]
     if run < _SIDE:
         return mask
-    first_column = (..., *[0] * (mask.ndim - len(outer)))
+    first_column: Any = (..., *[0] * (mask.ndim - len(outer)))
     rows = distinct[first_column].transpose(outer)
     copy = np.empty(distinct.shape, mask.dtype)
     _kernels.load("window", "uint8").reorder(rows, distinct[(0,) * len(outer)], copy[first_column].transpose(outer))

@@ -145,10 +145,12 @@ def part_of_borders(windows: Windows, part: Callable[[Any], Any]) -> Windows:
 def has_unequal_constants(windows: Windows) -> bool:
     """Tell whether different constant borders meet, so that the order of the axes decides what fills a corner."""
     if windows[0] is fixed_axes:
-        borders = tuple([axis.border for axis in windows[1]])
+        borders = {axis.border for axis in windows[1]}
+    elif windows[0] is sliding_axes and len(windows) > 6 and type(windows[6]) is tuple:
+        borders = set(windows[6])
     else:
-        borders = windows[6] if windows[0] is sliding_axes and len(windows) > 6 else None
-    return type(borders) is tuple and len(set(borders) - {None, *BORDERS}) > 1
+        return False
+    return len(borders - {None, *BORDERS}) > 1
 
 
 class Fixed(tuple[Any, ...]):

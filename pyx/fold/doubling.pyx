@@ -88,7 +88,8 @@ cdef void double_window(
     Most taps point at windows a third to a fifth as long, which are made here in the same way.
     """
     cdef bint exact = rule == SUM
-    cdef intp tap, parts = parts_of(cells, exact) if cells > MOST_UNDOUBLED else 0, part = 0, size = folder.buffers.doubling_size
+    cdef intp tap, parts = parts_of(cells, exact) if cells > MOST_UNDOUBLED else 0, part = 0
+    cdef intp size = folder.buffers.doubling_size
     cdef lane_t* shorter = folder.doubling + level % 2 * size
     cdef Taps taps
     if LANE_IS_FLOAT and exact and step == 1 and LEAST_SCANNED_VECTORS * LANES <= cells <= MOST_TAPS * LANES:
@@ -121,7 +122,8 @@ cdef void double_lines(Folder* folder, const Pass* step, const Axis* axis) noexc
     lines.length, lines.packs = length, is_direct and packs_into(target.type)
     lines.offsets, lines.scaling = &seeds.offsets[0], step.scaling
     if not is_direct:
-        lines.target, lines.length = <char*>(folder.doubling + folder.buffers.doubling_size), round_up(length, 2 * LANES)
+        lines.target = <char*>(folder.doubling + folder.buffers.doubling_size)  # The last level is in the other half.
+        lines.length = round_up(length, 2 * LANES)
     for top from 0 <= top < height by together:
         lines.source, count = <const lane_t*>step.source.data + top * pitch, min(together, height - top)
         double_window(
@@ -157,7 +159,8 @@ cdef void double_block(Folder* folder, const Pass* whole, const Axis* axis, cons
     step.source.data += first * sizeof(lane_t)
     if (
         axis.stride == 1 == block.size[OUTER] * block.size[DEPTH] and not has_second(step.rule)
-        and step.target.stride[WIDTH] == block.size[CHANNEL] and block.size[WIDTH] * block.size[CHANNEL] >= LONG_ROW * LANES
+        and step.target.stride[WIDTH] == block.size[CHANNEL]
+        and block.size[WIDTH] * block.size[CHANNEL] >= LONG_ROW * LANES
     ):
         double_lines(folder, &step, axis)
         return

@@ -25,10 +25,10 @@ from tile.views cimport Loop, scratch_view, sheet_of
 
 # The scratch of a piece. Its rows are `pitch` lanes apart.
 cdef struct Batch:
-    lane_t* rows        # Each holds the positions `held`, and its `length` lanes of cells start `before` lanes in.
+    lane_t* rows        # Each holds the positions `held`. Its `length` lanes of cells start `before` lanes in.
     Span held
     intp before, length, pitch, height
-    const char* blank   # This row of the source's type stands for padding. Without any, only unwanted windows lack rows.
+    const char* blank   # This row stands for padding. If it is NULL, only unwanted windows lack rows.
     lane_t* totals      # This is a ring of one row more than a stack reads.
 
 
@@ -51,9 +51,7 @@ cdef Batch start_batch(const Folder* folder, const Pass* step) noexcept nogil:
     batch.totals = folder.filtering + (batch.height + 1) * batch.pitch
     batch.blank = <char*>(batch.totals + (kept_totals(&folder.axes[HEIGHT]) + 1) * batch.pitch)
     cdef Array blank = Array(<char*>batch.blank, 0, step.source.itemsize, step.source.type, NULL)
-    if padded_range(&folder.axes[HEIGHT], step.target_box.start[HEIGHT], step.target_box.size[HEIGHT]).count == (
-        step.source_box.size[HEIGHT]
-    ):
+    if step.source_box.size[HEIGHT] == step.target_box.size[HEIGHT] + folder.axes[HEIGHT].kernel - 1:
         batch.blank = NULL
     elif batch.length:
         fill(batch.totals, batch.length, neutral(step.rule))
@@ -111,7 +109,8 @@ cdef void fold_stacks(const Folder* folder, const Pass* step, const Batch* batch
         round_up(count, stack.height) + axis.kernel, rows,
     )
     for i in range(0 if top else stack.count):
-        total_rows(step, rows + axis.kernel - (stack.count - i) * stack.height, batch.totals + i * batch.pitch, batch.length)
+        row = axis.kernel - (stack.count - i) * stack.height
+        total_rows(step, rows + row, batch.totals + i * batch.pitch, batch.length)
     for row from 0 <= row < count by stack.height:
         if stack.count:
             oldest = (top + row) // TALLEST_STACK
@@ -129,7 +128,8 @@ cdef void fold_short_rows(Folder* folder, const Pass* across, const Pass* whole,
     step.target, step.target_box, step.scaling = across.source, across.source_box, unscaled()
     step.target.data += batch.before * sizeof(lane_t)
     step.target.slack = 0
-    step.target_box.start[WIDTH], step.target_box.size[WIDTH] = step.source_box.start[WIDTH], step.source_box.size[WIDTH]
+    step.target_box.start[WIDTH] = step.source_box.start[WIDTH]
+    step.target_box.size[WIDTH] = step.source_box.size[WIDTH]
     fold_axes(folder, &step, folder.axes, 1 << HEIGHT, runs, DEPTH)
 
 
@@ -177,9 +177,11 @@ cdef void filter_planes(Folder* folder, const Pass* step) noexcept nogil:
     cdef Batch batch = start_batch(folder, step)
     cdef Pass one = step[0]
     cdef intp plane, outer, sheet
-    one.source_box.size[OUTER] = one.source_box.size[DEPTH] = one.target_box.size[OUTER] = one.target_box.size[DEPTH] = 1
+    one.source_box.size[OUTER] = one.source_box.size[DEPTH] = 1
+    one.target_box.size[OUTER] = one.target_box.size[DEPTH] = 1
     for plane in range(step.source.planes):
         for outer in range(step.target_box.size[OUTER]):
             for sheet in range(step.target_box.size[DEPTH]):
-                one.source, one.target = sheet_of(&step.source, plane, outer, sheet), sheet_of(&step.target, plane, outer, sheet)
+                one.source = sheet_of(&step.source, plane, outer, sheet)
+                one.target = sheet_of(&step.target, plane, outer, sheet)
                 filter_plane(folder, &one, &batch)

@@ -16,7 +16,9 @@ from plan.schedule cimport STRIP, windows_per_vector
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
 from simd.convert cimport lane_type
-from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, bits_t, lane_numbers, lane_t, load_bits, prepare_picks, splat, splat_bits
+from simd.vector cimport (
+    LANES, LANE_BITS, LANE_IS_FLOAT, bits_t, lane_numbers, lane_t, load_bits, prepare_picks, splat, splat_bits,
+)
 from tile.views cimport Loop, View, loops_over, merge_loops
 
 cdef enum:
@@ -281,7 +283,8 @@ cdef void fold_flat(
     cdef Fold fold
     cdef Lines lines
     if not has_second(rule):
-        lines.source, lines.target, lines.rows, lines.length = source, <char*>target, Loop(1, 0, 0), round_up(length, 2 * LANES)
+        lines.source, lines.target, lines.rows = source, <char*>target, Loop(1, 0, 0)
+        lines.length = round_up(length, 2 * LANES)
         lines.taps, lines.offsets, lines.scaling, lines.packs = taps.count, taps.offsets, unscaled(), False
         fold_lines(rule, &lines)
         return

@@ -225,7 +225,7 @@ cdef intp fold_valid_pixels(
         count += valid[pixel] != 0
     fold.source, fold.target, fold.length = pixels.data, result, source.size[CHANNEL]
     fold.rows = fold.sheets = Loop(1, 0, 0)
-    fold.mode, fold.scaling, fold.prefetches, fold.target_ahead = DENSE, unscaled(), 0, 0
+    fold.mode, fold.scaling, fold.prefetches, fold.target_ahead = DENSE, unscaled(), pixels.streams > 0, 0
     fold.taps.count, fold.taps.offsets = count, folder.offsets
     run_fold(rule, pixels.type, &fold)
     return count

@@ -57,7 +57,8 @@ cdef void estimate_work(Plan* plan) noexcept nogil:
                     product *= most_taps(&axis) if plan.needs.whole_windows else min(most_taps(&axis), <intp>MOST_TAPS)
         if plan.passes.way == FILTER and number == plan.passes.count - 1:
             plan.buffers.most_taps = max(plan.buffers.most_taps, plan.axes[HEIGHT].kernel)
-            product = min(plan.axes[HEIGHT].kernel, <intp>TALLEST_STACK) + min(plan.axes[WIDTH].kernel, <intp>MOST_SEEDS)
+            product = min(plan.axes[HEIGHT].kernel, <intp>TALLEST_STACK)
+            product += min(plan.axes[WIDTH].kernel, <intp>MOST_SEEDS)
         plan.buffers.most_taps = max(plan.buffers.most_taps, <intp>product)
         taps += product
     for dim in range(DIMS):

@@ -145,9 +145,3 @@ cdef inline intp band_height(const Axis* height, intp pitch, intp lane_size) noe
     cdef intp crowding = min(pitch & -pitch, WAY_BYTES // lane_size) * lane_size // 64
     cdef intp rows = min(8 * height.kernel, 128 // max(crowding, 1))
     return max(2 * (height.kernel - height.stride), rows // height.stride)
-cdef extern from "stdlib.h" nogil:
-    char* getenv(const char*)
-    int atoi(const char*)
-
-cdef inline int knob(const char* name) noexcept nogil:
-    return atoi(getenv(name)) if getenv(name) else 0

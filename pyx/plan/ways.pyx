@@ -12,7 +12,7 @@ from plan.runs cimport phases
 from plan.schedule cimport (
     AREAS, COLUMNS, DOUBLING, EDGES, FILTER, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS,
     SOFT_BYTES, STRIP, STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, folds_whole_planes, has_margins,
-    stack_height, windows_per_vector, knob,
+    stack_height, windows_per_vector,
 )
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
@@ -71,18 +71,22 @@ cdef inline int vertical_dims(const Plan* plan) noexcept nogil:
     return (not is_unpooled(&plan.axes[DEPTH])) << DEPTH | (not is_unpooled(&plan.axes[HEIGHT])) << HEIGHT
 
 
+cdef inline bint joins_neighbours(const Plan* plan, intp taps, intp stride) noexcept nogil:
+    """Tell whether groups of `stride` cells can stand for a window. They may overlap, unless they are added."""
+    cdef bint fits = taps % stride == 0 or (taps > stride and not plan.needs.adds)
+    return stride in (2, 4) and fits and not plan.needs.paired
+
+
 cdef double loads_per_tap(const Plan* plan, const Axis* axis) noexcept nogil:
     """Estimate what one tap costs for a row of targets."""
     cdef intp channels = plan.axes[CHANNEL].sources, lanes = plan.lanes.count
-    cdef bint joins = not plan.needs.paired and axis.dilation == 1 and (
-        axis.kernel % axis.stride == 0 or (axis.kernel > axis.stride and not plan.needs.adds)
-    )
+    cdef bint joins = axis.dilation == 1 and joins_neighbours(plan, axis.kernel, axis.stride)
     cdef double flat = vectors(plan, axis.targets)
     if axis.kind == SLIDING and axis.stride == 1:
         return flat
     if channels >= lanes or axis.kind != SLIDING:
         return axis.targets * vectors(plan, 1)
-    if channels == 1 and axis.targets >= lanes and (axis.stride == 2 or (axis.stride == 4 and joins)):
+    if channels == 1 and axis.targets >= lanes and (axis.stride == 2 or joins):
         return flat if joins else SHUFFLE_COST * flat
     return ceil_div(axis.targets, windows_per_vector(lanes, channels, axis.stride * channels))
 
@@ -263,7 +267,7 @@ cdef bint suits_turning(const Plan* plan) noexcept nogil:
         return has_short_rows(plan, SHORT_ROW) or way == SEGMENTS or stride > 2
     if way != TAPS or axis.kind == SPREADING or is_global(plan.axes) or stride <= 2:
         return False
-    return plan.needs.paired or (taps > 2 and stride <= MOST_TURNED_STRIDE and not (stride == 4 and (taps % 4 == 0 or (taps > 4 and not plan.needs.adds))))
+    return plan.needs.paired or (taps > 2 and stride <= MOST_TURNED_STRIDE and not joins_neighbours(plan, taps, stride))
 
 
 cdef void choose_turned_passes(Plan* plan) noexcept nogil:

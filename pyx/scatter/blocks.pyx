@@ -20,7 +20,8 @@ from simd.vector cimport (
 )
 
 cdef enum:
-    LARGEST_BLOCK = 9   # For larger ones, clearing the cells and storing one value is less work.
+    LARGEST_BLOCK = 8   # For larger ones, clearing the cells and storing one value is less work...
+    FEWEST_CHANNELS = 16    # ... as it is for narrower pixels.
     TILE_VALUES = 2048
 
 # Some windows of a tile, with their indices narrowed to the width of a lane.
@@ -44,7 +45,8 @@ cdef bint can_fill_blocks(const Scatter* scatter) noexcept nogil:
         block *= axes[dim].stride
     # A lane must hold any index, and any count of a tile's values.
     return (
-        is_lane_type(scatter.target.type) and block <= LARGEST_BLOCK and LANES <= channels <= 8 * TILE_VALUES
+        is_lane_type(scatter.target.type) and block <= LARGEST_BLOCK
+        and max(<intp>LANES, <intp>FEWEST_CHANNELS) <= channels <= 8 * TILE_VALUES
         and scatter.cell_stride[OUTER] // channels <= <intp>1 << min(<int>LANE_BITS, 32) - 1
     )
 

@@ -10,8 +10,9 @@ from runtime.arrays cimport (
     is_half,
 )
 from simd.vector cimport (
-    LANES, LANE_BITS, LANE_IS_FLOAT, PACKS_BYTES, PACKS_SHORTS, VECTOR_BYTES, Vec, first_lane, lane_t, load,
-    load_bfloat16, load_float16, pack_bytes, pack_shorts, store, store_bfloat16, store_first, store_float16,
+    LANES, LANE_BITS, LANE_IS_FLOAT, PACKS_BYTES, PACKS_SHORTS, VECTOR_BYTES, Vec, first_lane, lane_ramp, lane_t, less,
+    load, load_bfloat16, load_float16, pack_bytes, pack_shorts, splat, store, store_bfloat16, store_first,
+    store_float16, zero_unless,
 )
 
 
@@ -49,7 +50,8 @@ cdef inline void narrow_halves(const lane_t* row, uint16_t* target, intp count, 
     cdef uint16_t[LANES] short_row
     cdef intp i
     if count < LANES:
-        store_half(short_row, load(row), type)
+        # Whatever lies in the other lanes could overflow, which would start a needless second look.
+        store_half(short_row, zero_unless(less(lane_ramp(), splat(<lane_t>count)), load(row)), type)
         memcpy(target, short_row, count * 2)
         return
     for i in range((count - 1) // LANES):

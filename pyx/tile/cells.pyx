@@ -143,8 +143,9 @@ cdef void walk_cells(const Cells* cells, bint validity, const Box* box, lane_t* 
 
 
 cdef inline void hide_vector(const Hiding* hiding, Vec value, Flags valid, Vec yes, lane_t* target) noexcept nogil:
+    cdef lane_t nodata = hiding.nodata
     if hiding.has_nodata:
-        valid = valid & (equal(value, value) if hiding.nodata != hiding.nodata else unequal(value, splat(hiding.nodata)))
+        valid = valid & (equal(value, value) if nodata != nodata else unequal(value, splat(nodata)))
     store(target, choose(valid, value, splat(hiding.hidden)))
     store(target + hiding.marks, choose(valid, yes, splat(hiding.no)))
 
@@ -194,9 +195,9 @@ cdef inline bint hides_as_it_reads(const Cells* cells, const Box* box) noexcept 
 cdef void read_valid_cells(
     const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, lane_t yes, lane_t no, bint weighs
 ) noexcept nogil:
-    """Read values, with `hidden` for invalid ones, and mark each cell `yes` or `no`; if it `weighs`, `yes` is its weight.
+    """Read values, with `hidden` for invalid ones, and mark each cell `yes` or `no`.
 
-    Without an array, the values are 0.
+    If it `weighs`, a cell's weight stands for `yes`. Without an array, the values are 0.
     """
     cdef Hiding hiding = Hiding(cells, NULL, marks - values, hidden, yes, no, cells.has_nodata, cells.nodata)
     cdef bint is_marked = cells.mask.array.data != NULL or cells.exact_nodata != NULL or has_weights(cells)
