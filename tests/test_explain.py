@@ -14,7 +14,7 @@ RNG = np.random.default_rng(0)
 # Each way, with a shape (N, C, *spatial), a layout and a window that reach it on every instruction set.
 WAYS = {
     "taps": ((2, 3, 40, 60), "NCHW", (2, 2)),
-    "margins": ((2, 3, 40, 60), "NCHW", ((1, 4), 1, (0, 2))),
+    "margins": ((2, 3, 40, 60), "NCHW", (4, (2, 1), 2)),
     "doubling": ((1, 2, 60, 300), "NCHW", (21, (2, 1))),
     "filter": ((1, 2, 60, 300), "NCHW", (21, 1)),
     "columns": ((2, 3, 40, 60), "NCHW", (3, 1, 1)),

@@ -10,16 +10,17 @@ from pooling._core.arrays import Array
 from pooling._core.explain import note_copy
 
 _FEWEST_CELLS = 2**14
+_LARGEST_COPY = 2**19  # A copy of so many bytes counts as scratch.
 _SIDE = 32  # The widest vector of bytes transposes squares of this side.
 
 
 def in_c_order(mask: Array) -> Array:
-    """Return a copy in C order of a large transposed mask of bytes, and any other mask as it is."""
+    """Return a copy in C order of a transposed mask of bytes where that pays, and any other mask as it is."""
     if mask.size < _FEWEST_CELLS or mask.itemsize != 1 or mask.strides[-1] == 1:
         return mask
     distinct = mask[tuple([slice(None if stride else 1) for stride in mask.strides])]
     ends = [axis for axis in range(1, mask.ndim) if prod(distinct.shape[axis:]) >= _SIDE]
-    if not ends:
+    if not ends or distinct.size > _LARGEST_COPY:
         return mask
     outer, run = sorted(range(ends[-1]), key=lambda axis: -mask.strides[axis]), 1
     for axis in reversed(outer):

@@ -80,7 +80,7 @@ class Frame:
                     .reshape(-1, *[1] * (ndim - 1 - other))
                     for other, each in axes.items()
                 ]
-                yield (*[slice(None)] * number, slice(edge.start, edge.stop)), np.less(prod(counts), least)
+                yield (*[slice(None)] * number, slice(edge.start, edge.stop)), np.asarray(prod(counts)) < least
 
     def engine_borders(self, dtype: DType) -> list[tuple[Any, ...]] | None:
         """Return the borders as an engine takes them, for cells of some type."""

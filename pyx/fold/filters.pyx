@@ -20,7 +20,7 @@ from runtime.arrays cimport Array, intp
 from runtime.sizes cimport round_up
 from simd.convert cimport fill, write_lanes
 from simd.vector cimport LANES, lane_t
-from tile.borders cimport Border, repeated_cell
+from tile.borders cimport Border, copy_pixel, repeated_cell
 from tile.views cimport Loop, scratch_view, sheet_of
 
 # The scratch of a piece. Its rows are `pitch` lanes apart.
@@ -138,14 +138,13 @@ cdef void repeat_columns(const Border* border, const Axis* axis, const Batch* ba
     cdef lane_t* cells = batch.rows + batch.before
     cdef lane_t* target
     cdef const lane_t* source
-    cdef intp margin, position, lane, row
+    cdef intp margin, position, row
     for margin in range(axis.sources - border.length):
         position = margin if margin < -border.origin else margin + border.length
         source = cells + repeated_cell(border, position) * channels
         target = cells + (position + border.origin) * channels
-        for lane in range(channels):
-            for row from lane <= row < batch.height * batch.pitch by batch.pitch:
-                target[row] = source[row]
+        for row in range(batch.height):
+            copy_pixel(target + row * batch.pitch, source + row * batch.pitch, channels)
 
 
 cdef void filter_plane(Folder* folder, const Pass* step, const Batch* batch) noexcept nogil:

@@ -7,10 +7,10 @@ from fold.rules cimport (
     UNSCALED, Moments, Rule, Sample, Sum, combine, combine_two, gives_positions, has_second, id_of, neutral, nowhere,
     scaled,
 )
-from fold.runs cimport DENSE, PICK, PREFETCH_BYTES, QUADS, STREAMS, TABLED, Fold, Mode, Segments, Taps, index_place
+from fold.runs cimport DENSE, PICK, PREFETCH_BYTES, QUADS, TABLED, Fold, Mode, Segments, Taps, index_place
 from fold.sources cimport load_source, source_t
 from fold.taps cimport Pair, apply_rule, earliest
-from plan.schedule cimport STRIP
+from plan.schedule cimport STREAMS, STRIP
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div
 from simd.convert cimport prefetch_vectors

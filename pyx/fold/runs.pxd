@@ -76,7 +76,6 @@ cdef struct ValidRows:
     lane_t* marks           # This may be NULL.
 
 cdef enum:
-    STREAMS = 8             # So many rows are read side by side; more would evict each other from the cache.
     PREFETCH_BYTES = 2048
     TARGET_AHEAD_BYTES = 8192
 

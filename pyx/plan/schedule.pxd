@@ -13,6 +13,7 @@ cdef enum:
     MOST_UNROLLED = 9   # Kernels have loops of their own for tap counts up to this.
     FEW_VECTORS = 8     # Uneven bins of pixels up to this wide have a loop of their own, which keeps sums in registers.
     STRIP = 4           # So many vectors are folded side by side, to hide the latency of combining.
+    STREAMS = 8         # So many rows are read side by side; more would evict each other from the cache.
     SOFT_BYTES = 32768  # A tile of this weight keeps its buffers near the core.
     DOUBLING_BLOCK = 8192   # So many bytes of rows are doubled at a time, to stay in the first-level cache.
     TALLEST_STACK = 8   # A filter folds the height of at most so many rows of windows at once...

@@ -11,8 +11,8 @@ from plan.axis cimport (
 from plan.runs cimport phases
 from plan.schedule cimport (
     AREAS, COLUMNS, DOUBLING, EDGES, FILTER, GROUPS, MARGINS, MOST_HIDDEN_TAPS, MOST_TAPS, MOST_UNROLLED, SEGMENTS,
-    SOFT_BYTES, STRIP, STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, folds_whole_planes, has_margins,
-    stack_height, windows_per_vector,
+    SOFT_BYTES, STREAMS, STRIP, STUFFING, TAPS, TURNED, VALID_PIXELS, Passes, Plan, Way, folds_whole_planes,
+    has_margins, stack_height, windows_per_vector,
 )
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
@@ -47,8 +47,7 @@ cdef enum:
     LONGEST_TURNED_SERIES = 4096    # ... or one, if that is all there is.
     SHORT_ROW = 5               # Rows of so many half vectors are turned if their edges or phases need any care...
     SHORTEST_ROW = 3            # ... and those of so many before any pass.
-    MOST_STREAMS = 8            # The processor fetches ahead for only so many taps...
-    FAR_BYTES = 2048            # ... that lie this far apart.
+    FAR_BYTES = 2048            # Taps that lie this far apart count as streams of their own.
     EDGE_COST = 4               # An edge window needs a run of its own.
     PASS_COST = 2               # Each pass has to start each row.
 
@@ -231,7 +230,7 @@ cdef bint suits_one_pass(const Plan* plan) noexcept nogil:
         return False
     if vertical and rows * taps > (MOST_UNROLLED_PICKS if is_narrow(plan) and axis.stride > 2 else MOST_UNROLLED):
         direct *= ROLLED_COST
-    if vertical and plan.needs.locates and not plan.needs.whole_windows and rows * taps > MOST_STREAMS and (
+    if vertical and plan.needs.locates and not plan.needs.whole_windows and rows * taps > STREAMS and (
         axes[CHANNEL].sources * plan.lanes.size >= FAR_BYTES
     ):
         return False

@@ -1,10 +1,9 @@
 # Blocks of an array in any layout and type, to and from scratch that has the channels in the lanes.
 
 from runtime.arrays cimport intp
-from simd.convert cimport is_lane_type, read_lanes, write_lanes
+from simd.convert cimport is_lane_type, read_lanes, read_spaced, write_lanes, write_spaced
 from simd.transposes cimport transpose_planes
 from simd.vector cimport LANES, lane_t
-from tile.strided cimport read_spaced, write_spaced
 
 cdef enum:
     TRANSPOSED_PIXELS = 512     # at a time, so that both sides stay in the cache

@@ -12,8 +12,8 @@ from plan.boxes cimport Box, tile_at
 from runtime.arrays cimport Array, intp
 from runtime.sizes cimport round_up
 from runtime.tasks cimport interrupted
+from simd.convert cimport Word
 from tile.results cimport hold_only
-from tile.strided cimport Word
 from tile.walk cimport walk_tiles
 
 

@@ -21,6 +21,15 @@ ctypedef fused Element:
     float
     double
 
+ctypedef fused Word:
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+cdef extern void gather_words(void* dense, char* first, intp step, intp count, intp size) noexcept nogil
+cdef extern void read_spaced(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil
+cdef extern void write_spaced(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil
 cdef extern void read_lanes(const Array* array, intp start, intp count, lane_t* row) noexcept nogil
 cdef extern void write_lanes(const Array* array, intp start, intp count, const lane_t* row) noexcept nogil
 cdef extern lane_t convert_one(const Array* array, intp position) noexcept nogil

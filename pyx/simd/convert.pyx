@@ -15,6 +15,9 @@ from simd.vector cimport (
     store_float16, zero_unless,
 )
 
+cdef enum:
+    GATHERED = 256  # So many elements that do not lie side by side are converted at a time.
+
 
 cdef inline void widen(const Element* source, lane_t* row, intp count) noexcept nogil:
     cdef intp i
@@ -170,3 +173,65 @@ cdef lane_t convert_one(const Array* array, intp position) noexcept nogil:
         else <lane_t>(<const float*>data)[position] if type == FLOAT32
         else <lane_t>(<const double*>data)[position]
     )
+
+
+cdef inline void copy_spaced(Word* dense, char* first, intp step, intp count, bint writes) noexcept nogil:
+    cdef intp i
+    if writes:
+        for i in range(count):
+            (<Word*>(first + i * step))[0] = dense[i]
+    elif step == 2 * sizeof(Word):
+        # With a constant step, the compiler uses shuffles.
+        for i in range(count):
+            memcpy(dense + i, first + 2 * i * sizeof(Word), sizeof(Word))
+    else:
+        for i in range(count):
+            memcpy(dense + i, first + i * step, sizeof(Word))  # A mask need not be aligned.
+
+
+cdef inline void copy_words(void* dense, char* first, intp step, intp count, intp size, bint writes) noexcept nogil:
+    if size == 1:
+        copy_spaced(<uint8_t*>dense, first, step, count, writes)
+    elif size == 2:
+        copy_spaced(<uint16_t*>dense, first, step, count, writes)
+    elif size == 4:
+        copy_spaced(<uint32_t*>dense, first, step, count, writes)
+    else:
+        copy_spaced(<uint64_t*>dense, first, step, count, writes)
+
+
+cdef void gather_words(void* dense, char* first, intp step, intp count, intp size) noexcept nogil:
+    copy_words(dense, first, step, count, size, False)
+
+
+cdef void spread_words(void* dense, char* first, intp step, intp count, intp size) noexcept nogil:
+    copy_words(dense, first, step, count, size, True)
+
+
+cdef void read_spaced(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil:
+    cdef uint64_t[GATHERED] words
+    cdef Array dense = (<const Array*>operand)[0]
+    cdef intp done
+    dense.data = first
+    if step == dense.itemsize:
+        read_lanes(&dense, 0, count, row)
+    elif step == 0:
+        fill(row, count, read_one(&dense, 0))
+    else:
+        dense.data = <char*>words
+        for done from 0 <= done < count by GATHERED:
+            gather_words(words, first + done * step, step, min(count - done, <intp>GATHERED), dense.itemsize)
+            read_lanes(&dense, 0, min(count - done, <intp>GATHERED), row + done)
+
+
+cdef void write_spaced(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil:
+    cdef uint64_t[GATHERED] words
+    cdef Array dense = (<const Array*>operand)[0]
+    cdef intp done
+    dense.data = first if step == dense.itemsize else <char*>words
+    if step == dense.itemsize:
+        write_lanes(&dense, 0, count, row)
+        return
+    for done from 0 <= done < count by GATHERED:
+        write_lanes(&dense, 0, min(count - done, <intp>GATHERED), row + done)
+        spread_words(words, first + done * step, step, min(count - done, <intp>GATHERED), dense.itemsize)

@@ -1,6 +1,7 @@
 # What other files use of borders.pyx.
 
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from plan.axis cimport Axis
 from plan.boxes cimport Box
@@ -26,6 +27,13 @@ cdef extern void walk_bordered(
 cdef extern void index_repeated_cells(
     const Border* borders, const Axis* axes, lane_t* positions, intp count
 ) noexcept nogil
+
+
+cdef inline void copy_pixel(lane_t* target, const lane_t* source, intp channels) noexcept nogil:
+    if channels == 1:
+        target[0] = source[0]
+    else:
+        memcpy(target, source, channels * sizeof(lane_t))
 
 
 cdef inline intp repeated_cell(const Border* border, intp position) noexcept nogil:

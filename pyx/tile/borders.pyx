@@ -2,21 +2,12 @@
 #
 # Windows slide over a longer axis that has no padding, and each of its positions stands for a cell of the array.
 
-from libc.string cimport memcpy
-
 from plan.axis cimport CHANNEL, DEPTH, HEIGHT, OUTER, WIDTH, Axis
 from plan.boxes cimport Box
 from runtime.arrays cimport intp
 from simd.convert cimport fill
 from simd.vector cimport lane_t
 from tile.transfer cimport Transfer, walk
-
-
-cdef inline void copy_pixel(lane_t* target, const lane_t* source, intp channels) noexcept nogil:
-    if channels == 1:
-        target[0] = source[0]
-    else:
-        memcpy(target, source, channels * sizeof(lane_t))
 
 
 cdef inline void read_row(

@@ -6,13 +6,13 @@ from libc.string cimport memcpy
 from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, WIDTH
 from plan.boxes cimport Box, volume
 from runtime.arrays cimport MOST_AXES, Array, Strides, intp
-from simd.convert cimport fill, is_lane_type
+from simd.convert cimport Word, fill, gather_words, is_lane_type
 from simd.vector cimport (
     LANES, LANE_IS_FLOAT, Flags, Vec, choose, equal, every_lane, lane_t, load, load_once, nonzero_bytes, splat, store,
     unequal, zero_unless,
 )
 from tile.borders cimport walk_bordered
-from tile.strided cimport Word, gather_words, locate_element, read_stretch, walk_elements
+from tile.strided cimport locate_element, read_stretch, walk_elements
 from tile.transfer cimport Transfer, walk
 
 cdef enum:

@@ -1,22 +1,11 @@
 # What other files use of strided.pyx.
 
-from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
-
 from runtime.arrays cimport MOST_AXES, Array, Strides, intp
 from simd.vector cimport lane_t
 
 # Moves `count` elements, `step` bytes apart from `first` on, to or from a row of lanes.
 ctypedef void (*Move)(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil
 
-ctypedef fused Word:
-    uint8_t
-    uint16_t
-    uint32_t
-    uint64_t
-
-cdef extern void gather_words(void* dense, char* first, intp step, intp count, intp size) noexcept nogil
-cdef extern void read_spaced(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil
-cdef extern void write_spaced(const void* operand, char* first, intp step, intp count, lane_t* row) noexcept nogil
 cdef extern void read_stretch(const void* operand, intp start, intp count, lane_t* row) noexcept nogil
 cdef extern void write_stretch(const void* operand, intp start, intp count, lane_t* row) noexcept nogil
 cdef extern bint find_rows(const Array* array, const intp* numbering, Array* spanned, intp* stride) noexcept nogil
