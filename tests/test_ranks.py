@@ -5,7 +5,7 @@ import pytest
 from array_cases import array_cases
 from hypothesis import given
 from hypothesis import strategies as st
-from support import assert_close, assert_same
+from support import assert_close, assert_same, guarded
 
 import pooling
 from pooling import _windows
@@ -14,7 +14,12 @@ from pooling._window import plan, rank_plan
 pytestmark = [pytest.mark.usefixtures("isa"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 types = st.sampled_from(["f4", "f4", "f8", "f2", "u1", "i1", "u2", "i4", "i8", "u8"]).map(np.dtype)
 METHODS = ["linear", "lower", "higher", "nearest", "midpoint"]
-SEARCHES = {"network": "_by_network", "histogram": "_by_histogram", "one by one": "_one_by_one"}
+SEARCHES = {
+    "network": "_by_network",
+    "histogram": "_by_histogram",
+    "tallies": "_by_tallies",
+    "one by one": "_one_by_one",
+}
 RNG = np.random.default_rng(0)
 
 
@@ -65,6 +70,8 @@ def twin(windows, q, method):
     method=st.sampled_from([*METHODS, "mode", "mode"]),
 )
 def test_against_the_twin(search, case, dtype, q, method):
+    if search == "tallies":
+        dtype = np.dtype("u1" if dtype.kind == "f" else "i1")
     x = (case.rng.random(case.shape) * case.rng.choice([4, 60]) - 2 * (dtype.kind != "u")).round(case.seed % 2)
     x = x.astype(dtype)
     if dtype.kind == "f" and case.seed % 5 == 0:
@@ -95,8 +102,66 @@ def test_scipys_median_filter(search, dtype, size):
     ndimage = pytest.importorskip("scipy.ndimage")
     x = (RNG.random((70, 331)) * 250).astype(dtype)
     call = pooling.explain(pooling.median_pool, x, size, 1, "same_lower", border="reflect", method="higher")
-    assert [step.way for step in call.steps] == [search]
+    assert [step.way for step in call.steps] == [search] or (search == "tallies" and dtype != "u1")
     assert_same(call.result, ndimage.median_filter(x, size))
+
+
+def ranked(x, kernel, stride, method):
+    """Pool the first axes of x with NumPy alone, at a quantile of a half."""
+    windows = np.lib.stride_tricks.sliding_window_view(x, kernel, range(len(kernel)))
+    windows = windows[tuple(slice(None, None, step) for step in stride)]
+    cells = np.sort(windows.reshape(*windows.shape[: x.ndim], -1))
+    if method != "mode":
+        return np.quantile(cells, 0.5, -1, method=method)
+    return np.take_along_axis(cells, (cells[..., None] == cells[..., None, :]).sum(-1).argmax(-1)[..., None], -1)[
+        ..., 0
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f4", "f8", "i8", "u8"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride"),
+    [
+        ((9, 4100), (2, 2), (2, 2)),
+        ((7, 9, 131), (2, 2, 2), (1, 2, 2)),
+        ((21, 70), (4, 2), (3, 2)),
+        ((8, 2100), (3, 3), (1, 1)),
+        ((12, 700, 3), (5, 5), (2, 1)),
+        ((9, 3, 40), (5, 1, 5), (1, 1, 1)),
+    ],
+)
+def test_small_windows_in_registers(dtype, shape, kernel, stride):
+    values = np.array([0, 1, 7, 200, *[2**63, 2**64 - 1] * (dtype == "u8")], dtype)
+    x, axes = guarded(RNG.choice(values, shape), at_end=True), tuple(range(len(kernel)))
+    for cells in (x, x[1:, 1:]):
+        assert_same(pooling.mode_pool(cells, kernel, stride, axes=axes), ranked(cells, kernel, stride, "mode"))
+        for method in ("lower", "higher"):
+            y = pooling.median_pool(cells, kernel, stride, axes=axes, method=method)
+            assert_same(y, ranked(cells, kernel, stride, method))
+        y = pooling.median_pool(cells, kernel, stride, axes=axes)
+        assert_close(y, ranked(cells.astype(float), kernel, stride, "linear"))
+    padded = pooling.median_pool(x, kernel, stride, [(step, 0) for step in stride], axes=axes, method="lower", empty=0)
+    assert_same(padded[(np.s_[1:],) * len(kernel)], ranked(x, kernel, stride, "lower"))
+
+
+def test_the_median_of_five_by_five_for_all_columns_of_bits():
+    """By the zero-one principle, comparisons that serve all of these serve any values."""
+    ones = np.indices((6,) * 5).reshape(5, -1).T
+    x = RNG.permuted(np.arange(5)[:, None] < ones.ravel(), axis=0).astype(np.uint8)
+    assert pooling.median_pool(x, 5, 1)[0, ::5].tolist() == (ones.sum(1) > 12).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "stride"),
+    [((270, 290), (15, 16), (1, 1)), ((40, 330, 3), (15, 15), (2, 3)), ((262, 264), (257, 257), (1, 1))],
+)
+def test_large_windows_of_bytes(dtype, shape, kernel, stride):
+    x = (RNG.integers(90, size=shape).T + np.arange(shape[0])).T.astype(dtype)
+    for method in ("lower", "linear"):
+        call = pooling.explain(pooling.median_pool, x, kernel, stride, axes=(0, 1), method=method)
+        assert [step.way for step in call.steps] == ["tallies"]
+        assert np.array_equal(call.result, ranked(x.astype(np.int16), kernel, stride, method))
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Plans for quantiles and modes: the lane type, the cheapest of three searches, and its tiles."""
+"""Plans for quantiles and modes: the lane type, the cheapest of four searches, and its tiles."""
 
 from math import log2, prod
 from typing import Any, NamedTuple
@@ -91,18 +91,32 @@ def _by_histogram(axes: list[Axis], size: int, cells: int, is_mode: bool) -> Sch
     return Schedule(changes * 4 + ranking + (500 if is_mode else 120), "histogram", (*tile,))
 
 
+def _by_tallies(axes: list[Axis], size: int) -> Schedule | None:
+    height, width = axes[HEIGHT:CHANNEL]
+    tile = [1, 1, *[-(-max(2 * axis.extent, 256) // axis.stride) for axis in (height, width)], 4]
+    tile = _grown(axes, tile, [])
+    if height.dilation > 1 or width.dilation > 1 or _footprint(axes, tile) > LARGEST_HISTOGRAM:
+        return None
+    # Each cell is tallied twice, and each column cleared once and added up for each row.
+    cells = _footprint(axes[:CHANNEL], tile[:CHANNEL]) / prod(tile[:CHANNEL])
+    columns = _footprint([width], [tile[WIDTH]]) / tile[WIDTH]
+    cycles = 5 * cells + (4 + 10 / tile[HEIGHT]) * columns * max(size, 2) + 20
+    return Schedule(cycles * (1 + (size > 2) / 2), "tallies", (*tile,))
+
+
 def _one_by_one(axes: list[Axis], size: int, cells: int, is_mode: bool) -> Schedule:
     cycles = cells * (10 + 7 * size) + 300 * size if is_mode else 10 * cells + 200
     tile = _grown(axes, [1] * 5, [(dim, max(TILE_BYTES // size, 2 * cells)) for dim in (CHANNEL, WIDTH, 2, 1, OUTER)])
     return Schedule(cycles, "one by one", (*tile,))
 
 
-def schedule(axes: list[Axis], reduction: Reduction, kernels: Any, size: int, masked: bool) -> Schedule:
+def schedule(axes: list[Axis], reduction: Reduction, kernels: Any, size: int, masked: bool, of_bytes: bool) -> Schedule:
     """Choose the search for five axes, in lanes of `size` bytes."""
     cells, is_mode = count_cells(axes[DEPTH:CHANNEL]), reduction.method == "mode"
     searches = [
         _by_network(axes, size, kernels.VECTOR_LANES, is_mode, masked),
         _by_histogram(axes, size, cells, is_mode),
+        _by_tallies(axes, size) if of_bytes and not is_mode else None,
         _one_by_one(axes, size, cells, is_mode),
     ]
     best = min(filter(None, searches), key=lambda each: each.work)
@@ -151,7 +165,9 @@ class RankPlan:
         lane = _lane(source, target, is_complete and not given and not ranks[2])
         kernels, masked = _kernels.load("rank", lane), bool(given & Given.MASKED)
         axes = [Axis(frame.outer, frame.outer, 1), *frame.axes, Axis(frame.inner, frame.inner, 1)]
-        plan = schedule(axes, reduction, kernels, np.dtype(lane).itemsize, masked)
+        plan = schedule(axes, reduction, kernels, np.dtype(lane).itemsize, masked, source.itemsize == 1)
+        if plan.search == "tallies" and lane == "uint8":  # The lanes must also hold a window's number of cells.
+            kernels = _kernels.load("rank", "uint16" if count_cells(frame.axes) < 2**16 else "float32")
         geometry, borders = (frame.outer, frame.axes, frame.inner), frame.engine_borders(source)
         self.engine = kernels.Engine(*geometry, source, target, reduction.method, reduction.q, masked, borders, plan)
         self.may_fail = (target.kind in "biu" and not is_complete) or plan.work > max(1e8, 32 * self.target.size)

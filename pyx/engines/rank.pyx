@@ -9,8 +9,8 @@ from plan.boxes cimport Box, all_targets, count_tiles
 from plan.geometry cimport dense_strides, read_axes
 from pooling._runtime cimport is_interrupted, journal, run, type_of, view
 from rank.job cimport (
-    HIGHER, HISTOGRAM, LINEAR, LOWER, MIDPOINT, MOST_FREQUENT, NEAREST_RANK, NETWORK, ONE_BY_ONE, Comparison, Network,
-    RankJob, Ranker, Ranks, Wire, ranks_of,
+    HIGHER, HISTOGRAM, LINEAR, LOWER, MIDPOINT, MOST_FREQUENT, NEAREST_RANK, NETWORK, ONE_BY_ONE, TALLIES, Comparison,
+    Network, RankJob, Ranker, Ranks, Wire, ranks_of,
 )
 from rank.ranker cimport rank_tiles, start_ranker
 from runtime.arrays cimport UINT64, Array, Strides, intp
@@ -24,7 +24,7 @@ cdef dict METHODS = {
     "linear": LINEAR, "lower": LOWER, "higher": HIGHER, "nearest": NEAREST_RANK, "midpoint": MIDPOINT,
     "mode": MOST_FREQUENT,
 }
-cdef dict SEARCHES = {"network": NETWORK, "histogram": HISTOGRAM, "one by one": ONE_BY_ONE}
+cdef dict SEARCHES = {"network": NETWORK, "histogram": HISTOGRAM, "tallies": TALLIES, "one by one": ONE_BY_ONE}
 VECTOR_LANES = LANES
 
 

@@ -13,7 +13,7 @@ cdef enum Method:
     LINEAR, LOWER, HIGHER, NEAREST_RANK, MIDPOINT, MOST_FREQUENT
 
 cdef enum Search:
-    NETWORK, HISTOGRAM, ONE_BY_ONE
+    NETWORK, HISTOGRAM, TALLIES, ONE_BY_ONE
 
 cdef enum Operation:
     KEEP_SMALLER, KEEP_LARGER, KEEP_BOTH, GATHER
@@ -64,6 +64,7 @@ cdef struct Ranker:
     const Box* source
     const Box* target
     intp[DIMS] stride       # These are the strides of the staged footprint.
+    bint unrolls            # Whole windows without marks are of a kind that unrolled.pyx serves.
     bint is_marked          # Some of its cells may be invalid or NaN.
     lane_t* values
     lane_t* marks

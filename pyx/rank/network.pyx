@@ -12,6 +12,7 @@ from rank.job cimport (
     ranks_of, staged_span,
 )
 from rank.settle cimport blend_row, settle
+from rank.unrolled cimport sort_unrolled
 from runtime.arrays cimport intp
 from runtime.sizes cimport carve, ceil_div, floor_div
 from simd.convert cimport fill
@@ -20,6 +21,7 @@ from simd.vector cimport (
     zero_unless,
 )
 from tile.results cimport Holes
+from tile.views cimport View, scratch_view
 
 cdef struct Lines:
     lane_t** rows           # A network's wires name these.
@@ -216,10 +218,17 @@ cdef void sort_strip(const Ranker* ranker, Lines* lines, const intp* at, intp pi
     cdef Ranks ranks = ranks_of(job.method, job.q, cells)
     cdef bint is_plain = job.fractions.data == NULL and cells >= holes.min_count
     cdef bint is_whole = is_plain and not ranker.is_marked and 0 <= cut.first <= width.sources - cut.count
+    cdef Box strip = ranker.target[0]
+    cdef View rows
     cut.first -= ranker.source.start[WIDTH]
     if not (is_whole and point_at_rows(ranker, lines, at, cut.first, cut.count, False)):
         point_at_rows(ranker, lines, at, cut.first, cut.count, True)
         is_whole = count_cells_of(lines, width, pixels, channels) and is_plain and not holes.avoided
+    elif ranker.unrolls:
+        strip.size[OUTER], strip.size[DEPTH], strip.size[HEIGHT], strip.size[WIDTH] = 1, 1, 1, pixels
+        rows = scratch_view(lines.rows[0], ranker.source, 0, 1, 0)
+        sort_unrolled(ranker, &rows, &strip, ranker.result + window, False)
+        return
     run_network(&job.whole if is_whole else &job.partial, lines, pixels, channels, width.stride)
     cdef const lane_t* lows = lanes_of(lines, job.whole.ranks[0], channels)
     if not is_whole:

@@ -2,19 +2,21 @@
 
 from libc.string cimport memcpy
 
-from plan.axis cimport CHANNEL, DIMS, OUTER
-from plan.boxes cimport Box, all_targets, volume
+from plan.axis cimport CHANNEL, DEPTH, DIMS, OUTER, WIDTH, padded_range
+from plan.boxes cimport Box, all_targets, offset_in, volume
 from rank.histogram cimport measure_histogram, slide_histograms
-from rank.job cimport HISTOGRAM, NAN_MARK, NETWORK, RankJob, Ranker, widest_footprint
+from rank.job cimport HISTOGRAM, NAN_MARK, NETWORK, TALLIES, RankJob, Ranker, widest_footprint
 from rank.network cimport measure_network, sort_windows
 from rank.single cimport measure_single, search_singly
+from rank.tallies cimport measure_tallies, slide_tallies
+from rank.unrolled cimport can_unroll, sort_unrolled
 from runtime.arrays cimport intp
 from runtime.sizes cimport carve
-from simd.convert cimport flip_sign_bits
+from simd.convert cimport flip_sign_bits, is_lane_type
 from simd.vector cimport (
     HIGHEST, LANES, LANE_IS_FLOAT, Flags, any_lane, choose, either_nan, every_lane, lane_t, load, splat, store,
 )
-from tile.cells cimport read_cells, read_valid_cells
+from tile.cells cimport read_cells, read_valid_cells, view_of_cells
 from tile.transfer cimport write_tile
 from tile.views cimport View, scratch_view
 from tile.walk cimport Reducer, Walk, walk_tiles
@@ -53,16 +55,50 @@ cdef inline void stage_ranked(Ranker* ranker) noexcept nogil:
         ranker.is_marked = True
 
 
+cdef inline bint has_whole_windows(const Ranker* ranker) noexcept nogil:
+    cdef const Box* target = ranker.target
+    cdef int dim
+    for dim in range(DEPTH, CHANNEL):
+        if padded_range(&ranker.job.axes[dim], target.start[dim], target.size[dim]).count != ranker.source.size[dim]:
+            return False
+    return True
+
+
+cdef inline bint sorts_in_place(const Ranker* ranker) noexcept nogil:
+    """Do a tile of blocks straight from the array, if its cells cannot be NaN and no load would pass its end."""
+    cdef const RankJob* job = ranker.job
+    cdef intp[DIMS] last
+    cdef int dim
+    if LANE_IS_FLOAT or job.axes[WIDTH].stride == 1 or job.cells.rows.data == NULL or job.cells.borders != NULL:
+        return False
+    cdef View cells = view_of_cells(&job.cells, ranker.source)
+    for dim in range(DIMS):
+        last[dim] = ranker.source.size[dim] - 1
+    if not (is_lane_type(cells.type) or job.flips) or cells.stride[WIDTH] != 1:
+        return False
+    if offset_in(cells.stride, last) + 2 * LANES > cells.available:
+        return False
+    sort_unrolled(ranker, &cells, ranker.target, ranker.result, job.flips)
+    return True
+
+
 cdef void rank_tile(void* state, const Box* source, const Box* target, View* result) noexcept nogil:
     cdef Ranker* ranker = <Ranker*>state
     cdef View cells = scratch_view(ranker.values, source, 0, 1, 0)
     memcpy(ranker.stride, cells.stride, sizeof(cells.stride))
     ranker.source, ranker.target, ranker.result = source, target, <lane_t*>result.data
+    cdef bint unrolls_all = ranker.unrolls and has_whole_windows(ranker)
+    if unrolls_all and sorts_in_place(ranker):
+        return
     stage_ranked(ranker)
-    if ranker.job.search == NETWORK:
+    if unrolls_all and not ranker.is_marked:
+        sort_unrolled(ranker, &cells, target, ranker.result, False)
+    elif ranker.job.search == NETWORK:
         sort_windows(ranker)
     elif ranker.job.search == HISTOGRAM:
         slide_histograms(ranker)
+    elif ranker.job.search == TALLIES:
+        slide_tallies(ranker)
     else:
         search_singly(ranker)
 
@@ -80,7 +116,7 @@ cdef intp start_ranker(Ranker* ranker, RankJob* job, char* scratch) noexcept nog
     cdef int dim
     for dim in range(DIMS):
         results *= job.tiling.tile[dim]
-    ranker.job = job
+    ranker.job, ranker.unrolls = job, job.search == NETWORK and can_unroll(job)
     ranker.values = <lane_t*>carve(scratch, &used, staged)
     ranker.marks = <lane_t*>carve(scratch, &used, staged if job.masked or LANE_IS_FLOAT else 0)
     ranker.walk = Walk(
@@ -92,6 +128,8 @@ cdef intp start_ranker(Ranker* ranker, RankJob* job, char* scratch) noexcept nog
         measure_network(job, &used)
     elif job.search == HISTOGRAM:
         measure_histogram(job, &used)
+    elif job.search == TALLIES:
+        measure_tallies(job, &used)
     else:
         measure_single(job, &used)
     return used

@@ -166,6 +166,7 @@ PRIMITIVE Flags equal(Vec a, Vec b) { return COMPARE(a, b, _CMP_EQ_OQ); }
 PRIMITIVE Flags unequal(Vec a, Vec b) { return COMPARE(a, b, _CMP_NEQ_UQ); }
 PRIMITIVE Flags either_nan(Vec a, Vec b) { return COMPARE(a, b, _CMP_UNORD_Q); }
 PRIMITIVE int any_lane(Flags flags) { return flags != 0; }
+PRIMITIVE int count_lanes(Flags flags) { return __builtin_popcount(flags); }
 PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) { return X86_FLOAT(mask_mov)(b, flags, a); }
 PRIMITIVE Vec zero_unless(Flags flags, Vec v) { return X86_FLOAT(maskz_mov)(flags, v); }
 PRIMITIVE Vec nan_where(Flags flags, Vec v) { return choose(flags, (Vec)splat_bits(-1), v); }
@@ -187,10 +188,15 @@ PRIMITIVE Flags either_nan(Vec a, Vec b) { return unequal(a, a) | unequal(b, b);
 #endif
 #ifdef X86
 PRIMITIVE int any_lane(Flags flags) { return X86(movemask_epi8)((X86Bits)flags) != 0; }
+PRIMITIVE int count_lanes(Flags flags) { return __builtin_popcount(X86(movemask_epi8)((X86Bits)flags)) / sizeof(lane_t); }
 #elif defined(NEON)
 PRIMITIVE int any_lane(Flags flags) { return vmaxvq_u32((uint32x4_t)flags) != 0; }
+PRIMITIVE int count_lanes(Flags flags) { return -vaddvq_s8((int8x16_t)flags) / sizeof(lane_t); }
 #else
 PRIMITIVE int any_lane(Flags flags) { return READ(unsigned __int128, &flags) != 0; }
+PRIMITIVE int count_lanes(Flags flags) {
+    return (__builtin_popcountll(READ(uint64_t, &flags)) + __builtin_popcountll(READ(uint64_t, (char *)&flags + 8))) / LANE_BITS;
+}
 #endif
 #ifdef AVX2
 PRIMITIVE Vec choose(Flags flags, Vec a, Vec b) {

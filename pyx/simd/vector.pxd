@@ -57,6 +57,7 @@ cdef extern from "simd/vector.h" nogil:
     Flags unequal(Vec a, Vec b)
     Flags either_nan(Vec a, Vec b)
     bint any_lane(Flags flags)
+    int count_lanes(Flags flags)
     Vec choose(Flags flags, Vec a, Vec b)
     Vec zero_unless(Flags flags, Vec v)
     Vec nan_where(Flags flags, Vec v)
