@@ -54,6 +54,9 @@ WITHOUT_LOOPS = ["engines/window.pyx", "engines/rank.pyx", "engines/planner.pyx"
 FALLBACK_FLAGS = ["-O1", "-fpeel-loops", "-ftree-vectorize", "-w"] * ("avx2" in INSTRUCTION_SETS)
 # The kernels rely on inlining to turn constant arguments into separate loops.
 INLINING = {"CYTHON_INLINE": "inline __attribute__((always_inline))"}
+# Reading these headers takes half the time of a small file, so they are precompiled for each variant.
+PRELUDE = '#include <Python.h>\n#include <stdatomic.h>\n#include "simd/vector.h"\n'
+PRELUDE_MACROS = ("PyMODINIT_FUNC", "LANE", "LANE_BITS", "LANE_IS_FLOAT")
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
@@ -70,6 +73,12 @@ class Unit(NamedTuple):
     path: str
     macros: tuple[tuple[str, str], ...] = ()
     flags: tuple[str, ...] = ()
+
+    @property
+    def prelude(self) -> Unit | None:
+        """The headers that it shares with the other linked files of its variant, if it is one of those."""
+        macros = tuple(pair for pair in self.macros if pair[0] in PRELUDE_MACROS)
+        return Unit("prelude", macros, self.flags) if len(macros) == len(PRELUDE_MACROS) else None
 
 
 def unit(path: str, macros: dict, flags: list[str]) -> Unit:
@@ -129,7 +138,7 @@ def modules() -> dict[str, list[Unit]]:
             for instruction_set in {VARIANTS["built_for"](each, lane_name) for each in INSTRUCTION_SETS}:
                 name, path = f"{engine}_{instruction_set}_{lane_name}", f"engines/{engine}.pyx"
                 lane, flags = VARIANTS["LANES"][lane_name], INSTRUCTION_SETS[instruction_set]
-                if instruction_set == "baseline" and lane.bits < 64:  # At that level, GCC 12 crashes on wider lanes.
+                if instruction_set == "baseline" and lane_name != "float64":  # On those lanes, GCC 12 would crash.
                     flags = FALLBACK_FLAGS
                 macros = lane_macros(lane) | {f"PyInit_{engine}": f"PyInit_{name}", "VARIANT": f'"{name}"'}
                 if re.search(os.environ.get("POOLING_ONLY", ""), name):
@@ -140,6 +149,10 @@ def modules() -> dict[str, list[Unit]]:
 def module_name(path: str) -> str:
     names = {common: name for name, common in COMMON.items()}
     return names.get(path) or path.removesuffix(".pyx").replace("engines/", "pooling._kernels.").replace("/", ".")
+
+
+def translation_of(each: Unit) -> str:
+    return str(GENERATED / PYX / Path(each.path).with_suffix(".c"))
 
 
 class Build(build_ext):
@@ -156,19 +169,45 @@ class Build(build_ext):
                 return False
         return True
 
-    def compile_unit(self, each: Unit) -> str:
-        source = str(GENERATED / PYX / Path(each.path).with_suffix(".c"))
+    def flags_of(self, each: Unit) -> list[str]:
         flags = [*FLAGS, *each.flags, *["-O1"] * (each.path in WITHOUT_LOOPS), *USER_FLAGS]
-        flags += self.openmp * (each.path == COMMON["pooling._runtime"])
+        return flags + self.openmp * (each.path == COMMON["pooling._runtime"])
+
+    def folder_of(self, each: Unit) -> str:
         # A linked file uses nothing of Python's, so the builds for all versions share its object.
         is_shared = "PyMODINIT_FUNC" in dict(each.macros)
-        recipe = each.macros, flags, self.plat_name, os.environ.get("CC"), os.environ.get("CFLAGS")
+        recipe = each.macros, self.flags_of(each), self.plat_name, os.environ.get("CC"), os.environ.get("CFLAGS")
         objects = Path(self.build_temp).with_name("linked") if is_shared else Path(self.build_temp)
-        folder = str(objects / hashlib.sha256(repr(recipe).encode()).hexdigest()[:12])
-        (target,) = self.compiler.object_filenames([source], output_dir=folder)
-        if self.force or newer_group([source, str(PYX / "simd" / "vector.h")], target):
-            self.compiler.compile([source], folder, list(each.macros), [str(PYX), get_include()], extra_postargs=flags)
-        return target
+        return str(objects / hashlib.sha256(repr(recipe).encode()).hexdigest()[:12])
+
+    def object_of(self, each: Unit) -> str:
+        return self.compiler.object_filenames([translation_of(each)], output_dir=self.folder_of(each))[0]
+
+    def is_stale(self, each: Unit) -> bool:
+        return self.force or newer_group([translation_of(each), str(PYX / "simd" / "vector.h")], self.object_of(each))
+
+    def run_compiler(self, each: Unit, source: str, folder: str, *options: str) -> str:
+        includes = [str(PYX), get_include()]
+        return self.compiler.compile([source], folder, list(each.macros), includes, 0, options, self.flags_of(each))[0]
+
+    def precompile(self, prelude: Unit, scratch: str) -> list[str]:
+        """Return the options with which a file starts from precompiled headers."""
+        header = Path(tempfile.mkdtemp(dir=scratch), "prelude.c")
+        header.write_text(PRELUDE)
+        Path(self.run_compiler(prelude, str(header), scratch, "-x", "c-header")).rename(f"{header}.gch")
+        return ["-include", str(header)]
+
+    def compile_units(self, units: list[Unit]) -> None:
+        preludes = {each.prelude for each in units} - {None}
+        with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(os.process_cpu_count()) as pool:
+            options = dict(zip(preludes, pool.map(lambda each: self.precompile(each, scratch), preludes), strict=True))
+
+            def compile_unit(each: Unit) -> str:
+                return self.run_compiler(
+                    each, translation_of(each), self.folder_of(each), *options.get(each.prelude, ())
+                )
+
+            list(pool.map(compile_unit, units))
 
     def build_extensions(self) -> None:
         # On macOS a second OpenMP runtime beside PyTorch's crashes the process.
@@ -182,10 +221,9 @@ class Build(build_ext):
         cythonize(
             sources, build_dir=str(GENERATED), include_path=[str(PYX)], compiler_directives=DIRECTIVES, nthreads=cores
         )
-        with ThreadPoolExecutor(cores) as pool:
-            objects = dict(zip(units, pool.map(self.compile_unit, units), strict=True))
+        self.compile_units([each for each in units if self.is_stale(each)])
         for extension in self.extensions:
-            extension.extra_objects = extension.depends = [objects[each] for each in MODULES[extension.name]]
+            extension.extra_objects = extension.depends = [*map(self.object_of, MODULES[extension.name])]
             extension.extra_link_args = self.openmp * (extension.name == "pooling._runtime")
         super().build_extensions()
 

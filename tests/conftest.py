@@ -50,13 +50,22 @@ def use_instruction_set(name):
     _windows.forget_recent_plans()
 
 
-@pytest.fixture(params=[_kernels.instruction_set] if os.environ.get("POOLING_ISA") else _kernels.AVAILABLE)
-def isa(request):
-    """Run a test on each instruction set that the CPU has, or on the one that POOLING_ISA names."""
+INSTRUCTION_SETS = [_kernels.instruction_set] if os.environ.get("POOLING_ISA") else _kernels.AVAILABLE
+
+
+@pytest.fixture
+def each_isa():
+    """Give a function that goes through the instruction sets, for a test whose oracle is too slow to repeat."""
     default = _kernels.instruction_set
-    use_instruction_set(request.param)
-    yield request.param
+    yield lambda: map(use_instruction_set, INSTRUCTION_SETS)
     use_instruction_set(default)
+
+
+@pytest.fixture(params=INSTRUCTION_SETS)
+def isa(request, each_isa):
+    """Run a test on each instruction set that the CPU has, or on the one that POOLING_ISA names."""
+    use_instruction_set(request.param)
+    return request.param
 
 
 @pytest.fixture

@@ -72,9 +72,10 @@ class Windows:
 
     def spread(self, per_tap):
         """Add each tap's number to its cell."""
-        result = np.zeros((*self.x_shape[:2], math.prod(self.x_shape[2:])))
-        np.add.at(result, (slice(None), slice(None), self.cells), np.where(self.valid, per_tap, 0))
-        return result.reshape(self.x_shape)
+        planes, cells = math.prod(self.x_shape[:2]), math.prod(self.x_shape[2:])
+        places = np.arange(planes)[:, None] * cells + self.cells.ravel()
+        shares = np.where(self.valid, per_tap, 0)
+        return np.bincount(places.ravel(), shares.ravel(), planes * cells).astype(float).reshape(self.x_shape)
 
     def choose(self, winners, empty):
         """Return the first winner of each window, its index, and its one-hot slopes."""
