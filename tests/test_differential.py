@@ -8,7 +8,7 @@ from window_twin import Windows, sliding_cells
 
 import pooling
 
-pytestmark = [pytest.mark.usefixtures("isa", "no_back_off"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+pytestmark = [pytest.mark.usefixtures("no_back_off"), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 # Each entry gives (N, C, *spatial) and a window for a number, and the numbers around the thresholds that it crosses.
 SWEEPS = {
@@ -21,6 +21,9 @@ SWEEPS = {
     "tall windows": (lambda k: ((1, 1, 300, 33), ((k, 1), 1)), [128, 129, 169, 170]),
     "long windows": (lambda k: ((1, 3, 1500), (k, 1, k // 2)), [15, 16, 20, 21, 63, 64, 127, 128, 129, 1024, 1025]),
     "long series": (lambda k: ((1, 1, 70_000), (k, 1, k // 2)), [10, 70]),
+    "sideways windows": (lambda k: ((1, 1, 21, 301), ((3, k), 1, (1, k // 2))), [8, 9, 16, 17, 18, 25, 128, 129]),
+    "strips of winners": (lambda c: ((1, c, 9, 11), ((5, 2), (5, 2))), [31, 32, 33, 71]),
+    "repeated pixels": (lambda c: ((2, c, 300), (300,)), [3, 4, 8, 13, 1100]),
     "planes to turn": (lambda n: ((1, n, 33, 50), (3, 3, 1)), [3, 4, 6, 7, 8, 13, 16, 43]),
     "rows to turn": (lambda w: ((2, 8, 50, w), (5, 3, 2)), [12, 13, 320, 321]),
     "windows to turn": (lambda k: ((2, 8, 300), (k, 3, k // 2)), [24, 25]),
@@ -65,22 +68,21 @@ def at_any_thread_count(function, arrays, window, layout):
 
 @pytest.mark.parametrize("layout", LAYOUTS[:2])
 @pytest.mark.parametrize(("shape", "window"), CASES)
-def test_both_sides_of_a_threshold(shape, window, layout):
+def test_both_sides_of_a_threshold(shape, window, layout, each_isa):
     rng = np.random.default_rng([*shape, len(str(window)), LAYOUTS.index(layout)])
     for dtype in map(np.dtype, [TYPES[0], TYPES[rng.integers(1, len(TYPES))]]):
         x = hard_values(rng, shape, dtype)
         windows = Windows(x, sliding_cells(shape[2:], *window))
         peaks, _, slopes = windows.extreme("max")
-        assert_same(at_any_thread_count(pooling.max_pool, [x], window, layout), peaks)
-
         shares = windows.values / windows.padded_count[..., None] / 2
-        mean, size = at_any_thread_count(pooling.avg_pool, [x], window, layout), np.abs(shares).sum(-1)
         # Each window is held to the size of its own cells, so that a huge one hides no error elsewhere.
+        size = np.abs(shares).sum(-1)
         size = np.where(np.isfinite(size), size, 1).clip(1e-3)
-        assert_close((mean.astype(float) / 2 / size).astype(mean.dtype), shares.sum(-1) / size, 1)
-
         grad = rng.standard_normal(peaks.shape, np.float32)
-        gradient = at_any_thread_count(pooling.max_pool_backward, [grad, x], window, layout)
-        assert_close(gradient, windows.spread(slopes * grad[..., None]))
-        gradient = at_any_thread_count(pooling.sum_pool_backward, [grad, x], window, layout)
-        assert_close(gradient, windows.spread(grad[..., None].astype(float)))
+        to_peaks, to_all = windows.spread(slopes * grad[..., None]), windows.spread(grad[..., None].astype(float))
+        for _ in each_isa():
+            assert_same(at_any_thread_count(pooling.max_pool, [x], window, layout), peaks)
+            mean = at_any_thread_count(pooling.avg_pool, [x], window, layout)
+            assert_close((mean.astype(float) / 2 / size).astype(mean.dtype), shares.sum(-1) / size, 1)
+            assert_close(at_any_thread_count(pooling.max_pool_backward, [grad, x], window, layout), to_peaks)
+            assert_close(at_any_thread_count(pooling.sum_pool_backward, [grad, x], window, layout), to_all)

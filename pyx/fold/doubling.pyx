@@ -7,6 +7,7 @@ from fold.lines cimport Lines, fold_lines, packs_into
 from fold.passes cimport fold_flat, fold_runs
 from fold.rules cimport SUM, RuleId, has_second
 from fold.runs cimport Taps
+from fold.sideways cimport scan_sideways
 from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span
 from plan.boxes cimport Box, count_tiles, tile_at
 from plan.runs cimport Run, whole_run
@@ -15,12 +16,15 @@ from runtime.arrays cimport Array, intp
 from runtime.sizes cimport ceil_div, round_up
 from simd.convert cimport is_lane_type, write_lanes
 from simd.vector cimport (
-    LANES, LANE_IS_FLOAT, Vec, lane_numbers, lane_t, load, load_once, permute, shifted, splat, splat_bits, store,
+    IS_FLOAT32, LANES, LANE_BITS, LANE_IS_FLOAT, Vec, lane_numbers, lane_t, load, load_once, permute, shifted, splat,
+    splat_bits, store,
 )
 from tile.views cimport Loop, View
 
 cdef enum:
     LEAST_SCANNED_VECTORS = 16  # From this length on, prefix sums within vectors cost less than more levels.
+    LEAST_SIDEWAYS = 17         # From this length on, transposing rows for scans costs less than doubling...
+    LEAST_SIDEWAYS_SUM = 9      # ... or from this, where shorter windows may not overlap.
     MOST_UNDOUBLED = 5          # A window of up to this many cells is quicker tap by tap.
     LONG_ROW = 8                # Rows of so many vectors lose little by going two vectors at a time.
 
@@ -34,11 +38,11 @@ cdef struct Seeds:
 
 cdef intp parts_of(intp cells, bint exact) noexcept nogil:
     """Return into how many shorter windows to cut one; a sum needs cells left over to be added one by one."""
-    cdef intp parts, best = 4
+    cdef intp parts, best = 3
     if not exact:
         return 3 if cells <= 15 else 4 if cells <= 20 else 5
-    for parts in range(3, 6):
-        if cells % parts < cells % best:
+    for parts in range(4, 6):
+        if parts + cells % parts <= MOST_UNDOUBLED and cells % parts <= cells % best:
             best = parts
     return best
 
@@ -108,6 +112,35 @@ cdef void double_window(
         add_seed(seeds, folder, 0, tap, step)
 
 
+cdef intp scan_lines(const Folder* folder, const Pass* step, const Axis* axis) noexcept nogil:
+    """Do as many rows sideways as that suits, and count them. The stretches of a long row may stand for rows."""
+    cdef const View* target = &step.target
+    cdef intp top = 0, height = step.target_box.size[HEIGHT], length = step.target_box.size[WIDTH], kernel = axis.kernel
+    cdef intp least = LEAST_SIDEWAYS_SUM if step.rule == SUM else LEAST_SIDEWAYS
+    cdef Lines lines
+    if LANE_BITS < 32 or axis.dilation * step.source.stride[WIDTH] > 1 or not is_lane_type(target.type):
+        return 0
+    if not max(least, LANES + 1) <= kernel <= min(length, folder.buffers.doubling_size // LANES - LANES):
+        return 0
+    if IS_FLOAT32 and step.rule == SUM and kernel > MOST_TAPS:
+        return 0
+    lines.scaling = step.scaling
+    while top < height:
+        lines.source = <const lane_t*>step.source.data + top * step.source.stride[HEIGHT]
+        lines.target = target.data + top * target.stride[HEIGHT] * sizeof(lane_t)
+        if top + LANES <= height:
+            lines.rows, lines.length = Loop(LANES, step.source.stride[HEIGHT], target.stride[HEIGHT]), length
+            top += LANES
+        elif length >= LANES * kernel:
+            lines.rows = Loop(LANES, length // LANES, length // LANES)
+            top, lines.length = top + 1, length // LANES + length % LANES
+        else:
+            break
+        lines.rows.target_step *= sizeof(lane_t)
+        scan_sideways(step.rule, &lines, kernel, folder.doubling)
+    return top
+
+
 cdef void double_lines(Folder* folder, const Pass* step, const Axis* axis) noexcept nogil:
     """Fold one sheet of long rows at a stride of 1. Types that no kernel stores go through a row of scratch."""
     cdef const View* target = &step.target
@@ -124,7 +157,7 @@ cdef void double_lines(Folder* folder, const Pass* step, const Axis* axis) noexc
     if not is_direct:
         lines.target = <char*>(folder.doubling + folder.buffers.doubling_size)  # The last level is in the other half.
         lines.length = round_up(length, 2 * LANES)
-    for top from 0 <= top < height by together:
+    for top from scan_lines(folder, step, axis) <= top < height by together:
         lines.source, count = <const lane_t*>step.source.data + top * pitch, min(together, height - top)
         double_window(
             folder, step.rule, lines.source, count * pitch, axis.kernel, axis.dilation * step.source.stride[WIDTH], 0,

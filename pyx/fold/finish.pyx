@@ -1,8 +1,6 @@
 # Elementwise work after the passes: divide, take roots, turn codes into indices, and write.
 
-from libc.math cimport INFINITY, fabs
-
-from fold.careful cimport Careful, Holders, careful_for, careful_gradient, least_safe_sum
+from fold.careful cimport Careful, Holders, careful_for, least_safe_sum
 from fold.integers cimport Keys, divide_exactly, keys_of, uses_keys, write_keys
 from fold.job cimport Job, Worker, scales_in_pass
 from fold.moments cimport divide_moments
@@ -10,16 +8,13 @@ from fold.norms cimport mark_unsafe_sums, take_roots
 from fold.reduction cimport COUNT, LP, PLAIN, RESCALED, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors
 from fold.rules cimport SAMPLE, gives_positions, neutral, nowhere
 from fold.scaling cimport divide_by_unit, divide_each, restore_unit, scale_tile, weigh_each
+from fold.slopes cimport apply_slopes, writes_slopes_directly
 from fold.sources cimport LOCATES
 from fold.terms cimport place_positions, tabulate
 from plan.boxes cimport Box, volume
 from runtime.arrays cimport NEGATIVE_VALUE, intp
 from simd.convert cimport flip_sign_bits
-from simd.power cimport absolute, raise_sizes
-from simd.vector cimport (
-    HIGHEST, LANES, LANE_BITS, LANE_IS_FLOAT, LOWEST, Vec, any_lane, as_bits, choose, either_nan, equal, first_lane,
-    from_bits, lane_t, less, load, load_once, nan_where, splat, splat_bits, store, unequal, zero_unless,
-)
+from simd.vector cimport LANE_BITS, LANE_IS_FLOAT, LOWEST, first_lane, from_bits, lane_t, splat_bits
 from tile.borders cimport index_repeated_cells
 from tile.cells cimport read_cells, read_valid_cells
 from tile.results cimport Results, drop_small_counts, holds_any, mark_holes
@@ -85,36 +80,6 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
     write_tile(&target.indices, target.stride, box, last)
 
 
-cdef void apply_slopes(
-    Careful* careful, const Holders* holders, const Box* box, lane_t* sums, intp plane, const lane_t* cells
-) noexcept nogil:
-    """Multiply the gathered weights by each cell's own factor of the derivative."""
-    cdef const Reduction* reduction = holders.reduction
-    cdef lane_t* second = sums + plane
-    cdef bint weighted = reduction.formula != LP, linear = reduction.p == 1
-    cdef Vec x, slope, gradient
-    cdef intp i, lane, count = volume(box)
-    cdef bint rescaled = reduction.care == RESCALED
-    if not (weighted or linear):
-        raise_sizes(cells, second, count, reduction.p - 1, False)
-    for i from 0 <= i < count by LANES:
-        x = load_once(cells + i)
-        if weighted:
-            gradient = (x + x) * load(sums + i) - load(second + i)
-        else:
-            slope = nan_where(either_nan(x, x), splat(1)) if linear else load(second + i)
-            slope = from_bits(as_bits(slope) | (as_bits(x) & as_bits(splat(-0.0))))
-            gradient = zero_unless(unequal(x, splat(0)), slope * load(sums + i))
-        if rescaled:
-            # The slope of a cell that only windows of another scale hold may be infinite.
-            gradient = choose(equal(load(sums + i), splat(0)), -load(second + i) if weighted else splat(0), gradient)
-        store(sums + i, gradient)
-        if careful.budget >= 0 and any_lane(~less(absolute(gradient), splat(HIGHEST))):
-            for lane in range(i, min(i + LANES, count)):
-                if not fabs(sums[lane]) < INFINITY:
-                    sums[lane] = <lane_t>careful_gradient(careful, holders, box, lane, cells[lane])
-
-
 cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexcept nogil:
     cdef Job* job = worker.job
     cdef const Reduction* reduction = &job.reduction
@@ -125,6 +90,8 @@ cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexce
     cdef Holders holders = Holders(&job.plan.axes[0], reduction, &job.source, &worker.pooled)
     if not (scales_in_pass(job) or reduction.divides_first):
         scale_tile(values, count, worker.scaling)
+    if reduction.formula != PLAIN and writes_slopes_directly(job, box, values):
+        return
     if reduction.masked:
         read_valid_cells(&job.x, box, cells, marks, 0, 1, 0, True)
     elif job.x.array.data != NULL:

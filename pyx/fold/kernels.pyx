@@ -4,7 +4,7 @@
 # tap counts are unrolled only for sources in the type of the lanes, to keep the build short.
 
 from fold.across cimport reduce_side_by_side, reduce_window
-from fold.rows cimport fold_long_row, fold_row, pick_near_end, pick_row, repeat_row, repeats, table_row
+from fold.rows cimport fold_long_row, fold_row, locate_long_row, pick_near_end, pick_row, repeat_row, repeats, table_row
 from fold.rules cimport (
     ARGMAX, ARGMIN, MAX, MIN, MOMENTS, SAMPLE, SUM, ArgMax, ArgMin, Max, Min, Moments, Plain, Rule, RuleId, Sample, Sum,
 )
@@ -43,6 +43,8 @@ cdef inline void sweep(Rule* rule, const source_t* origin, const Fold* given, Mo
                 pick_near_end(rule, source, target, given)
             elif mode == REDUCE:
                 reduce_window(rule, source, target, &fold)
+            elif mode == LONG and Rule not in Plain:
+                locate_long_row(rule, source, target, &fold)
             elif mode == LONG:
                 fold_long_row(rule, source, target, &fold)
             else:
@@ -76,7 +78,7 @@ cdef void dense_kernel(Rule* rule, const source_t* origin, const Fold* fold) noe
         sweep(rule, origin, fold, DENSE, 3)
     elif taps == 4:
         sweep(rule, origin, fold, DENSE, 4)
-    elif Rule in Plain and taps and fold.length > (STRIP - 1) * LANES:
+    elif (Rule in Plain or Rule is ArgMax or Rule is ArgMin) and taps and fold.length > (STRIP - 1) * LANES:
         sweep(rule, origin, fold, LONG, 0)
     else:
         sweep(rule, origin, fold, DENSE, 0)

@@ -17,13 +17,15 @@ from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div, round_up
 from simd.convert cimport lane_type
 from simd.vector cimport (
-    LANES, LANE_BITS, LANE_IS_FLOAT, bits_t, lane_numbers, lane_t, load_bits, prepare_picks, splat, splat_bits,
+    LANES, LANE_BITS, LANE_IS_FLOAT, VECTOR_BYTES, bits_t, lane_numbers, lane_t, load_bits, prepare_picks, splat,
+    splat_bits,
 )
 from tile.views cimport Loop, View, loops_over, merge_loops
 
 cdef enum:
     JOIN_COST = 4           # Combining the lanes of one vector costs as much as this many taps...
     SHARED_JOIN_COST = 2    # ... or this many, where a vector of windows is combined in one tree.
+    REPEATED_BYTES = 4096   # A row of equal pixels is copied about so much at a time.
     FEW_ROWS = 4            # A loop over fewer rows than this is better made the outer one.
 
 
@@ -226,34 +228,33 @@ cdef void fold_runs(Folder* folder, const Pass* step, const Run* runs) noexcept 
 
 
 cdef inline bint repeats_pixel(const Pass* step, const Run* runs) noexcept nogil:
-    """Tell whether some runs are one long row of equal pixels that do not fill whole vectors."""
+    """Tell whether some runs are one long row of equal pixels."""
     cdef intp channels = step.target_box.size[CHANNEL]
     return (
-        runs[WIDTH].source_step == 0 and runs[WIDTH].count >= 8 * LANES and runs[WIDTH].target_step == 1
-        and step.rule == SUM and step.source.planes == 1 and step.target.stride[WIDTH] == channels
-        and channels % LANES and 2 * channels > LANES
-        and runs[DEPTH].count * runs[HEIGHT].count == 1
+        runs[WIDTH].source_step == 0 and runs[WIDTH].target_step == 1 and step.rule == SUM and step.source.planes == 1
+        and step.target.stride[WIDTH] == channels > 1 and runs[DEPTH].count * runs[HEIGHT].count == 1
+        and runs[WIDTH].count >= 2 * LANES and runs[WIDTH].count * channels * sizeof(lane_t) >= REPEATED_BYTES
     )
 
 
 cdef void fold_repeated(Folder* folder, const Pass* step, const Run* runs) noexcept nogil:
-    """Fold enough equal pixels to fill whole vectors, and copy that group to the others."""
+    """Fold enough equal pixels to fill whole vectors, and copy ever more of the row to the rest of it."""
     cdef Run[CHANNEL] first
-    cdef Fold copy
-    cdef intp origin = 0, channels = step.target_box.size[CHANNEL]
-    cdef lane_t* row = <lane_t*>step.target.data
+    cdef intp pixel = step.target_box.size[CHANNEL] * sizeof(lane_t), length = runs[WIDTH].count * pixel, done, part
+    cdef char* row = step.target.data
     cdef int dim
     for dim in range(DEPTH, CHANNEL):
         first[dim] = runs[dim]
-        row += (runs[dim].target - step.target_box.start[dim]) * step.target.stride[dim]
-    first[WIDTH].count = LANES + runs[WIDTH].count % LANES
+        row += (runs[dim].target - step.target_box.start[dim]) * step.target.stride[dim] * sizeof(lane_t)
+    first[WIDTH].count = LANES if pixel % VECTOR_BYTES else 1
     fold_runs(folder, step, first)
-    copy.source, copy.target, copy.length = <char*>row, row + first[WIDTH].count * channels, LANES * channels
-    copy.rows = Loop(runs[WIDTH].count // LANES - 1, 0, copy.length)
-    copy.sheets = Loop(step.target_box.size[OUTER], step.target.stride[OUTER], step.target.stride[OUTER])
-    copy.mode, copy.scaling, copy.taps.count, copy.taps.offsets = DENSE, unscaled(), 1, &origin
-    copy.prefetches, copy.target_ahead = 0, TARGET_AHEAD_BYTES // sizeof(lane_t) if step.target.streams else 0
-    run_fold(SUM, lane_type(), &copy)
+    for _ in range(step.target_box.size[OUTER]):
+        done = part = first[WIDTH].count * pixel
+        while done < length:
+            part = done if part < REPEATED_BYTES else part
+            memcpy(row + done, row, min(part, length - done))
+            done += part
+        row += step.target.stride[OUTER] * sizeof(lane_t)
 
 
 cdef void fold_axes(Folder* folder, const Pass* step, const Axis* axes, int dims, Run* runs, int dim) noexcept nogil:

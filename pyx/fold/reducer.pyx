@@ -155,6 +155,7 @@ cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nog
         and scaling_of(reduction).kind == DIVIDE
     )
     needs.planes, needs.paired = reduction.planes, has_second(reduction.rule)
+    needs.spare_planes = spare_planes(reduction)
     needs.locates, needs.whole_windows = gives_positions(reduction.rule), reduction.rule == SAMPLE
     needs.single_planes = demands & SINGLE_PLANES != 0
     needs.valid_pixels, needs.reads_lanes, needs.areas = valid_pixels, is_lane_type(source), reduction.areas

@@ -44,9 +44,9 @@ cdef enum:
 
 cdef inline int spare_planes(const Reduction* reduction) noexcept nogil:
     """Return how many planes a staged or finished tile has room for."""
-    if reduction.masked or reduction.formula != PLAIN or reduction.rule == SAMPLE:
+    if (reduction.masked and reduction.backward) or reduction.formula != PLAIN or reduction.rule == SAMPLE:
         return ELEMENTWISE_PLANES
-    return reduction.planes
+    return max(reduction.planes, 1 + reduction.masked)
 
 
 cdef inline bint needs_totals(const Reduction* reduction) noexcept nogil:

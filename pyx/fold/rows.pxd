@@ -9,14 +9,14 @@ from fold.rules cimport (
 )
 from fold.runs cimport DENSE, PICK, PREFETCH_BYTES, QUADS, TABLED, Fold, Mode, Segments, Taps, index_place
 from fold.sources cimport load_source, source_t
-from fold.taps cimport Pair, apply_rule, earliest
+from fold.taps cimport Pair, apply_rule, earliest, locate
 from plan.schedule cimport STREAMS, STRIP
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div
 from simd.convert cimport prefetch_vectors
 from simd.vector cimport (
-    LANES, PERMUTES_CHEAPLY, VECTOR_BYTES, Bits, Vec, bits_t, lane_t, likely, load, load_bits, opaque, permute_or,
-    pick, prefetch, splat, store, store_first, unlikely,
+    LANES, PERMUTES_CHEAPLY, VECTOR_BYTES, Bits, Vec, any_lane, bits_t, either_nan, lane_t, likely, load, load_bits,
+    opaque, permute_or, pick, prefetch, splat, store, store_first, unlikely,
 )
 
 
@@ -59,19 +59,27 @@ cdef inline bint fetches_ahead(const Fold* fold) noexcept nogil:
     return fold.target_ahead or fold.prefetches > 1
 
 
+cdef inline void fetch_outputs(Rule* rule, const lane_t* target, const Fold* fold) noexcept nogil:
+    prefetch(target + fold.target_ahead)
+    if gives_positions(id_of(rule)) and fold.index_origin:
+        prefetch_vectors(<char*>(fold.index_origin + index_place(target)), sizeof(int64_t) // sizeof(lane_t))
+
+
 cdef inline void fetch_ahead(
     Rule* rule, const source_t* source, const lane_t* target, const Fold* fold, intp vectors
 ) noexcept nogil:
+    cdef const source_t* ahead = <const source_t*>(<const char*>source + fold.source_ahead)
     cdef intp tap, count = fold.taps.count
     if fold.target_ahead:
-        prefetch(target + fold.target_ahead)
-        if gives_positions(id_of(rule)) and fold.index_origin:
-            prefetch_vectors(<char*>(fold.index_origin + index_place(target)), sizeof(int64_t) // sizeof(lane_t))
-    if fold.prefetches > 1:
-        # Overlapping windows mostly read what earlier ones have read, so their last and middle taps will do.
+        fetch_outputs(rule, target, fold)
+    if fold.prefetches > 1 and (count <= 4 or not fold.shares_cells):
         for tap in range(count):
-            if count <= 4 or tap >= count - 2 or 0 <= tap - (count - 1) // 2 <= 1 or not fold.shares_cells:
-                prefetch_vectors(<const char*>(source + fold.taps.offsets[tap]) + fold.source_ahead, vectors)
+            prefetch_vectors(ahead + fold.taps.offsets[tap], vectors)
+    elif fold.prefetches > 1:
+        # Overlapping windows mostly read what earlier ones have read, so their last and middle taps will do.
+        for tap in range(2):
+            prefetch_vectors(ahead + fold.taps.offsets[(count - 1) // 2 + tap], vectors)
+            prefetch_vectors(ahead + fold.taps.offsets[count - 2 + tap], vectors)
 
 
 cdef inline void fold_row(
@@ -144,6 +152,36 @@ cdef inline void fold_long_row(Rule* rule, const source_t* source, lane_t* targe
                 STRIP, ahead
             )
         first = end
+
+
+cdef inline bint locate_strip(Rule* rule, const source_t* source, lane_t* target, const Fold* fold) noexcept nogil:
+    """Fold STRIP vectors and find their winners, unless some window holds NaN; tell whether that was done."""
+    cdef intp ahead = fold.source_ahead // <intp>sizeof(source_t) if fold.prefetches > 1 else 0
+    cdef Vec[STRIP] best
+    cdef Vec[STRIP] found
+    cdef int i
+    fold_strip(rule, source, target, fold, 0, fold.taps.count, (STRIP - 1) * LANES, STRIP, ahead)
+    for i in range(STRIP):
+        best[i] = load(target + i * LANES)
+    if any_lane(either_nan(best[0], best[1]) | either_nan(best[2], best[3])):
+        return False
+    locate(source, &fold.taps, DENSE, best, found, STRIP)
+    for i in range(STRIP):
+        store(target + fold.target_plane + i * LANES, found[i])
+        if fold.target_ahead:
+            fetch_outputs(rule, target + i * LANES, fold)
+    return True
+
+
+cdef inline void locate_long_row(Rule* rule, const source_t* source, lane_t* target, const Fold* fold) noexcept nogil:
+    """Do a row in strips, whose vectors share the loop over many taps. From the first NaN on, they go singly."""
+    cdef intp at = 0
+    while at + STRIP * LANES <= fold.length and locate_strip(rule, source + at, target + at, fold):
+        at += STRIP * LANES
+    while at < fold.length:
+        at = min(at, fold.length - LANES)
+        fold_vector(rule, source + at, target + at, fold, DENSE)
+        at += LANES
 
 
 cdef inline const intp* copy_taps(const Fold* fold, intp at, intp itemsize) noexcept nogil:

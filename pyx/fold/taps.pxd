@@ -65,17 +65,23 @@ cdef inline Vec locate_among_nans(const source_t* cell, const Taps* taps, Mode m
     return found
 
 
-cdef inline Vec locate(const source_t* cell, const Taps* taps, Mode mode, Vec best) noexcept nogil:
-    cdef Vec position, found = splat(nowhere())
-    cdef Flags wins
+cdef inline void locate(
+    const source_t* cell, const Taps* taps, Mode mode, const Vec* best, Vec* found, int vectors
+) noexcept nogil:
+    """Find where some adjacent vectors of windows have their best values, none of which is NaN."""
+    cdef Vec position
+    cdef const source_t* cells
     cdef intp tap
+    cdef int i
+    for i in range(vectors):
+        found[i] = splat(nowhere())
     for tap in range(taps.count - 1, -1, -1):
-        wins = equal(fetch(cell + taps.offsets[tap], mode), best)
-        position = splat(taps.codes[tap])
-        if taps.positions:
-            position = smaller(position + fetch(cell + taps.positions + taps.offsets[tap], mode), found)
-        found = choose(wins, position, found)
-    return found
+        cells = cell + taps.offsets[tap]
+        for i in range(vectors):
+            position = splat(taps.codes[tap])
+            if taps.positions:
+                position = smaller(position + fetch(cells + taps.positions + i * LANES, mode), found[i])
+            found[i] = choose(equal(fetch(cells + i * LANES, mode), best[i]), position, found[i])
 
 
 cdef inline Pair moments(const source_t* cell, const Taps* taps, Mode mode) noexcept nogil:
@@ -163,7 +169,7 @@ cdef inline Pair apply_rule(
             if unlikely(any_lane(either_nan(result.value, result.value))):
                 result.second = locate_among_nans(cell, taps, mode, result.value)
             else:
-                result.second = locate(cell, taps, mode, result.value)
+                locate(cell, taps, mode, &result.value, &result.second, 1)
     if mode == EVEN or mode == QUADS:
         return Pair(in_order(result.value), in_order(result.second))
     return result

@@ -29,6 +29,7 @@ cdef struct Lanes:
 # What a reduction asks of its schedule.
 cdef struct Needs:
     int planes          # It carries this many values for each window.
+    int spare_planes    # A staged or finished tile has room for this many.
     bint paired         # Two planes are folded together, which rules out most ways that share partial results.
     bint locates        # The second plane is a position.
     bint counts_taps    # That position counts the taps of its window, not the cells of its plane.

@@ -8,8 +8,8 @@ from plan.axis cimport (
 )
 from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
-    BATCH_BYTES, COLUMNS, DOUBLING, DOUBLING_BLOCK, FILTER, SEGMENTS, SOFT_BYTES, TURNED, Plan, band_height,
-    filter_pitch, folded_width, folds_whole_planes, has_margins, kept_totals, needs_second_buffer, stack_height,
+    BATCH_BYTES, COLUMNS, DOUBLING, DOUBLING_BLOCK, FILTER, SEGMENTS, SOFT_BYTES, TURNED, Buffers, Plan,
+    band_height, filter_pitch, folded_width, folds_whole_planes, has_margins, kept_totals, needs_second_buffer, stack_height,
     staged_width,
 )
 from runtime.arrays cimport intp
@@ -17,6 +17,7 @@ from runtime.sizes cimport ceil_div, round_up
 
 cdef enum:
     HARD_BYTES = 524288         # A tile may weigh this much if overlapping windows would else be folded many times.
+    MOST_BYTES = 917504         # Where cutting it further would multiply that work, all its buffers may take this much.
     LONG_PIXEL_BYTES = 512      # Shorter pixels are cut only as a last resort, since they would stream badly.
     LEAST_ROW = 512             # So many lanes keep a tall tile from staying a sliver.
     SCANNED_VECTORS = 128       # A row this long keeps the prefetches of a scan ahead of it.
@@ -127,13 +128,36 @@ cdef inline int halvings(intp size, intp reach) noexcept nogil:
     return count
 
 
+cdef bint rereads_much(const Plan* plan) noexcept nogil:
+    """Tell whether tiles are so small beside their windows that they read a fifth of their cells again."""
+    cdef const Axis* axis
+    cdef double reads = 1
+    cdef int dim
+    for dim in range(DEPTH, CHANNEL):
+        axis = &plan.axes[dim]
+        reads *= min(widest_range(axis, plan.tiling.tile[dim]), axis.sources) / <double>axis.sources
+        reads *= ceil_div(axis.targets, plan.tiling.tile[dim])
+    return reads > 1.2
+
+
+cdef double scratch_bytes(const Plan* plan) noexcept nogil:
+    """Bound all buffers of a forward pass, as they were last sized."""
+    cdef const Buffers* buffers = &plan.buffers
+    return plan.lanes.size * (
+        <double>plan.needs.spare_planes * (buffers.staged_size + (plan.tiling.levels + 1.0) * buffers.result_size)
+        + <double>plan.needs.planes * buffers.work_size * (1 + needs_second_buffer(&plan.passes))
+        + 4.0 * buffers.doubling_size + buffers.masks_size + buffers.filter_size + drawing_weight(plan)
+    )
+
+
 cdef bint shrink(Plan* plan, bint channels_first) noexcept nogil:
     """Halve one extent of the tile or of its pieces, and tell whether any could be."""
     cdef intp size, largest = 1
     cdef int dim, chosen = CHANNEL
     cdef bint in_scratch, splits
     cdef bint cuts_channels = plan.tiling.tile[CHANNEL] >= 2 * plan.lanes.count and not folds_whole_planes(&plan.passes)
-    if not (channels_first and cuts_channels and plan.tiling.tile[CHANNEL] * plan.lanes.size >= LONG_PIXEL_BYTES):
+    cdef bint is_long = plan.tiling.tile[CHANNEL] * plan.lanes.size >= LONG_PIXEL_BYTES
+    if not (channels_first and cuts_channels and (is_long or rereads_much(plan))):
         for dim in range(DEPTH, CHANNEL):
             in_scratch = plan.passes.stages or not plan.passes.dims[0] >> dim & 1
             size = held(plan, dim) if in_scratch and can_split(plan, dim) else plan.tiling.tile[dim]
@@ -230,8 +254,9 @@ cdef void choose_tile(Plan* plan) noexcept nogil:
         wanted, round_up(ceil_div(wanted, ceil_div(wanted * plan.lanes.size, SOFT_BYTES)), plan.lanes.count)
     )
     cdef double limit = HARD_BYTES // (4 if plan.passes.stages else 1) if wasteful else 2 * SOFT_BYTES
-    while scratch_weight(plan) > limit and shrink(plan, wasteful):
-        pass
+    while scratch_weight(plan) > limit:
+        if (wasteful and rereads_much(plan) and scratch_bytes(plan) <= MOST_BYTES) or not shrink(plan, wasteful):
+            break
     if plan.tiling.tile[CHANNEL] == wanted:
         for dim in range(WIDTH, -1, -1):
             if not grow(plan, dim) and dim != WIDTH:
