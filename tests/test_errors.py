@@ -16,7 +16,7 @@ READ_ONLY = np.broadcast_to(np.float32(0), Y.shape)
 MISTAKES = [
     (lambda: pooling.max_pool(X, 0), ValueError, "kernel_size must be from 1 to 2147483647, got 0"),
     (lambda: pooling.max_pool(X, 2, 0), ValueError, "stride must be from 1"),
-    (lambda: pooling.global_sum_pool_backward(X, (2**63, 1), min_count=2), ValueError, "too large for any array"),
+    (lambda: pooling.global_sum_pool_backward(X, (2**63, 1), min_count=2), ValueError, "exceeds the limit"),
     (lambda: pooling.max_pool(X, 2, 2**63), ValueError, f"stride must be from 1 to 2147483647, got {2**63}"),
     (lambda: pooling.max_pool(X, 2, padding=-1), ValueError, "padding must be from 0"),
     (lambda: pooling.max_pool(X, 2, dilation=0), ValueError, "dilation must be from 1"),

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from pooling._core.checks import frozen
 from pooling._core.explain import note_copy
-from pooling._operands import ALLOCATOR, Dense, view_memory
+from pooling._operands import ALLOCATOR, MOST_ELEMENTS, Dense, view_memory
 
 type Array = NDArray[Any]
 type DType = np.dtype[Any]
@@ -106,8 +106,8 @@ def as_shape(name: str, value: Any) -> Shape:
     shape = frozen(name, value, 1)
     if type(shape) is not tuple or min(shape, default=0) < 0:
         raise ValueError(f"{name} must be a shape, a tuple of lengths that are not negative, got {value!r}")
-    if prod(filter(None, shape)) >= 2**60:
-        raise ValueError(f"{name} is the shape {shape}, which is too large for any array")
+    if prod(filter(None, shape)) > MOST_ELEMENTS:
+        raise ValueError(f"{name} is the shape {shape}, which exceeds the limit of 2**48 elements")
     return shape
 
 

@@ -1,6 +1,7 @@
 """Windows on an array, seen as the kernels see it: (outer, D, H, W, inner) in memory order."""
 
 from collections.abc import Iterator
+from itertools import product
 from math import prod
 from typing import Any
 
@@ -54,6 +55,15 @@ class Frame:
         ):
             self.axes, self.inner = [UNIT, axis, Axis(self.inner, self.inner, 1)], 1
             self.borders = self.borders and self.axes
+
+    def channels(self) -> Iterator[tuple[slice, ...]]:
+        """Yield a cut of the array for each place along the axes that lie within the spatial ones in memory."""
+        inner = span_of(self.order or range(len(self.shape)), self.shape, self.layout.spatial)[-1]
+        places = [
+            [slice(at, at + 1) for at in range(length)] if axis in inner else [slice(None)]
+            for axis, length in enumerate(self.shape)
+        ]
+        return product(*places)
 
     def cells_form(self, dtype: DType) -> Form:
         """Return the form of an array like the input."""

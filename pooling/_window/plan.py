@@ -29,6 +29,7 @@ CACHED_PLANS = 512
 LARGEST_STOCHASTIC_WINDOW = 2**20
 MOST_DIVIDED_FIRST = 2**18  # The copy of so many gradients counts as scratch.
 MOST_FLOAT32_TERMS = 169  # A float32 sum of this many terms of one sign is within 1e-5.
+MOST_STAGINGS = 8  # Beyond this, channels go one by one, so that a tile has room for more of a plane.
 MOST_ROWS_IN_TURN = 6400  # A scan adds this many rows as 100 blocks of 64.
 BITS = np.dtype(np.uint16)
 
@@ -152,11 +153,13 @@ class ForwardPlan:
             reduction.gives_taps,
         )
         self.may_fail = kind.positive or _takes_long(self.engine, self.target.size)
-        self.region, self.parts = None, None
+        self.region, self.parts, stagings = None, None, self.engine.stagings if self.engine else 0
         if frame.borders and any(axis.wanted for axis in frame.axes):
             self.region = [axis.wanted or (0, axis.windows) for axis in frame.axes]
-        elif frame.borders and not (reduction.locates or kind.derives_first) and self.engine and self.engine.stages:
+        elif frame.borders and not (reduction.locates or kind.derives_first) and stagings:
             self.parts = split_off_borders(frame, counts_padding)
+        if stagings > MOST_STAGINGS and frame.inner > 1 and not (self.region or self.parts or reduction.locates):
+            self.parts = [(windows, cut, cut) for cut in frame.channels()]
 
     def holes(self, validity: Validity) -> Holes | None:
         """Return what stands in the result for windows with too few valid cells, if the kernels do not know."""

@@ -24,6 +24,7 @@ from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
     AREAS, COLUMNS, DOUBLING, EDGES, FILTER, GROUPS, MARGINS, SEGMENTS, STUFFING, TAPS, TURNED, VALID_PIXELS, Plan,
 )
+from plan.tiling cimport reads_per_cell
 from pooling._runtime cimport is_interrupted, journal, run, threads_for, type_of, view, view_strided
 from runtime.arrays cimport BAD_INDEX, OK, UINT64, UNRESOLVED, Strides, Type, intp
 from runtime.tasks cimport connect_interrupts
@@ -225,9 +226,9 @@ cdef class Engine:
         return self.usual.job.plan.work
 
     @property
-    def stages(self):
-        """Whether even a dense source is first copied, tile by tile."""
-        return self.usual.job.plan.passes.stages
+    def stagings(self):
+        """How often each cell of even a dense source is first copied into a tile."""
+        return reads_per_cell(&self.usual.job.plan) if self.usual.job.plan.passes.stages else 0
 
     @property
     def can_redo_forward(self):

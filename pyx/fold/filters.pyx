@@ -8,7 +8,7 @@ from fold.doubling cimport double_lines
 from fold.folder cimport Folder, Pass
 from fold.passes cimport fold_axes
 from fold.rules cimport neutral, unscaled
-from fold.runs cimport DENSE, Fold
+from fold.runs cimport Fold, one_row
 from fold.stacks cimport Stack, fold_stack
 from plan.axis cimport CHANNEL, DEPTH, HEIGHT, OUTER, WIDTH, Axis, Span, padded_range
 from plan.boxes cimport Box
@@ -21,7 +21,7 @@ from runtime.sizes cimport round_up
 from simd.convert cimport fill, write_lanes
 from simd.vector cimport LANES, lane_t
 from tile.borders cimport Border, copy_pixel, repeated_cell
-from tile.views cimport Loop, scratch_view, sheet_of
+from tile.views cimport scratch_view, sheet_of
 
 # The scratch of a piece. Its rows are `pitch` lanes apart.
 cdef struct Batch:
@@ -84,14 +84,10 @@ cdef void list_rows(
 cdef void total_rows(const Pass* step, const char** rows, lane_t* total, intp length) noexcept nogil:
     """Make one of the totals that the first stack of a plane needs."""
     cdef intp[TALLEST_STACK] offsets
-    cdef Fold fold
+    cdef Fold fold = one_row(rows[0], total, length, TALLEST_STACK, offsets)
     cdef int i
     for i in range(TALLEST_STACK):
         offsets[i] = (rows[i] - rows[0]) // step.source.itemsize
-    fold.source, fold.target, fold.length = rows[0], total, length
-    fold.rows = fold.sheets = Loop(1, 0, 0)
-    fold.mode, fold.scaling, fold.prefetches, fold.target_ahead = DENSE, unscaled(), 0, 0
-    fold.taps.count, fold.taps.offsets = TALLEST_STACK, &offsets[0]
     run_fold(step.rule, step.source.type, &fold)
 
 

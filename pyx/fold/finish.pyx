@@ -1,6 +1,7 @@
 # Elementwise work after the passes: divide, take roots, turn codes into indices, and write.
 
 from fold.careful cimport Careful, Holders, careful_for, least_safe_sum
+from fold.gaps cimport writes_gapped_directly
 from fold.integers cimport Keys, divide_exactly, keys_of, uses_keys, write_keys
 from fold.job cimport Job, Worker, scales_in_pass
 from fold.moments cimport divide_moments
@@ -8,7 +9,7 @@ from fold.norms cimport mark_unsafe_sums, take_roots
 from fold.reduction cimport COUNT, LP, PLAIN, RESCALED, WEIGHTED, WIDE_MEAN, Reduction, has_own_divisors
 from fold.rules cimport SAMPLE, gives_positions, neutral, nowhere
 from fold.scaling cimport divide_by_unit, divide_each, restore_unit, scale_tile, weigh_each
-from fold.slopes cimport apply_slopes, writes_slopes_directly
+from fold.slopes cimport apply_slopes, writes_gradients_directly
 from fold.sources cimport LOCATES
 from fold.terms cimport place_positions, tabulate
 from plan.boxes cimport Box, volume
@@ -54,6 +55,8 @@ cdef void finish_forward(Worker* worker, const Box* box, lane_t* values) noexcep
     if uses_keys(job.source.array.type):
         walk(write_keys, &keys, target.stride, box, values)
         return
+    if LANE_IS_FLOAT and writes_gapped_directly(job, box, values, empty):
+        return
     write_tile(&target.totals, target.stride, box, last if reduction.counts else values)
     if reduction.formula == COUNT:
         drop_small_counts(values, count, target.holes.min_count)
@@ -90,7 +93,7 @@ cdef void finish_backward(Worker* worker, const Box* box, lane_t* values) noexce
     cdef Holders holders = Holders(&job.plan.axes[0], reduction, &job.source, &worker.pooled)
     if not (scales_in_pass(job) or reduction.divides_first):
         scale_tile(values, count, worker.scaling)
-    if reduction.formula != PLAIN and writes_slopes_directly(job, box, values):
+    if writes_gradients_directly(job, box, values):
         return
     if reduction.masked:
         read_valid_cells(&job.x, box, cells, marks, 0, 1, 0, True)

@@ -79,7 +79,9 @@ cdef inline void divide_exactly(
     for i in range(count):
         total = <int128>high[i] * (<int128>1 << 32) + <int128>low[i]
         divisor = <int128>shared if divisors == NULL else <int128>divisors[i] + (divisors[i] == 0)
-        mean = total // divisor - (total % divisor < 0)
+        # The processor divides 64 bits by itself, and most sums fit those.
+        mean = <int64_t>total // <int64_t>divisor if total == <int64_t>total else total // divisor
+        mean -= mean * divisor > total
         rest = 2 * (total - mean * divisor)
         mean += rest > divisor or (rest == divisor and mean & 1 != 0)
         mean = least if mean < least else most if mean > most else mean

@@ -8,8 +8,9 @@ from fold.lines cimport Lines, fold_lines
 from fold.rules cimport DIVIDE, SAMPLE, SUM, RuleId, gives_positions, has_second, unscaled
 from fold.runs cimport (
     DENSE, EVEN, NEAR_END, PAIRS, PICK, PREFETCH_BYTES, QUADS, REDUCE, TABLED, TARGET_AHEAD_BYTES, Fold, Taps,
+    one_row,
 )
-from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span, counted_cells
+from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, SLIDING, WIDTH, Axis, Span, counted_cells
 from plan.boxes cimport Box, volume
 from plan.runs cimport Run, before_runs, next_run, whole_run
 from plan.schedule cimport STRIP, windows_per_vector
@@ -34,6 +35,9 @@ cdef inline bint reduces_faster(RuleId rule, intp taps, Run run) noexcept nogil:
     cdef intp together = windows_per_vector(LANES, 1, run.source_step) if run.count > 1 else 1
     if rule == SAMPLE or (taps < LANES and has_second(rule)):
         return False
+    if run.source_step in (2, 4) and taps in (run.source_step, 2 * run.source_step) and run.count >= LANES:
+        if not has_second(rule):
+            return False  # Joining neighbours is quicker still.
     # Many windows share the steps that combine the lanes.
     cdef bint side_by_side = run.count >= LANES and LANE_BITS >= 32 and not has_second(rule)
     return taps > together * (taps // LANES + (SHARED_JOIN_COST if side_by_side else JOIN_COST))
@@ -54,7 +58,7 @@ cdef void tabulate_picks(Fold* fold, intp lanes, Loop pixels) noexcept nogil:
     fold.source_advance, fold.target_advance = count * pixels.source_step, count * pixels.target_step
 
 
-cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adjacent, bint one_row) noexcept nogil:
+cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adjacent, bint is_flat) noexcept nogil:
     """Set the mode for rows of fold.length lanes; return whether the loop over `pixels` joined the lanes."""
     cdef intp lanes = fold.length
     # Groups of neighbours may overlap unless they are added, and then one cell may be left over.
@@ -69,7 +73,7 @@ cdef inline bint choose_mode(Fold* fold, const Pass* step, Loop pixels, intp adj
     fold.length += (pixels.count - 1) * pixels.target_step
     if pixels.target_step == 1 and fold.length >= LANES:
         if pixels.source_step == 2:
-            fold.mode = PAIRS if joinable and (may_overlap or one_row or adjacent % 2 == 0) else EVEN
+            fold.mode = PAIRS if joinable and (may_overlap or is_flat or adjacent % 2 == 0) else EVEN
             fold.taps.leads = fold.mode == PAIRS and adjacent % 2 and not may_overlap
         elif pixels.source_step == 4 and joinable and (may_overlap or adjacent % 4 == 0):
             fold.mode = QUADS
@@ -271,17 +275,20 @@ cdef void fold_axes(Folder* folder, const Pass* step, const Axis* axes, int dims
         else:
             fold_runs(folder, step, runs)
         return
-    runs[dim] = before_runs()
-    while next_run(&runs[dim], &axes[dim], &step.source_box, &step.target_box, dim):
-        if runs[dim].span.count or not step.cleared:
-            fold_axes(folder, step, axes, dims, runs, dim + 1)
+    # The padded edges go last if the source comes from afar, since only the long run between them streams well.
+    cdef bint defers = step.source.streams and axes[dim].kind == SLIDING and axes[dim].before > 0
+    cdef int sweep
+    for sweep in range(1 + defers):
+        runs[dim] = before_runs()
+        while next_run(&runs[dim], &axes[dim], &step.source_box, &step.target_box, dim):
+            if (runs[dim].span.count or not step.cleared) and sweep == (defers and runs[dim].count == 1):
+                fold_axes(folder, step, axes, dims, runs, dim + 1)
 
 
 cdef void fold_flat(
     RuleId rule, const lane_t* source, lane_t* target, intp length, const Taps* taps, intp target_plane
 ) noexcept nogil:
     """Fold whole pairs of vectors of scratch; `target` may be the first tap."""
-    cdef Fold fold
     cdef Lines lines
     if not has_second(rule):
         lines.source, lines.target, lines.rows = source, <char*>target, Loop(1, 0, 0)
@@ -289,10 +296,8 @@ cdef void fold_flat(
         lines.taps, lines.offsets, lines.scaling, lines.packs = taps.count, taps.offsets, unscaled(), False
         fold_lines(rule, &lines)
         return
-    fold.source, fold.target, fold.length = <const char*>source, target, round_up(length, LANES)
-    fold.rows = fold.sheets = Loop(1, 0, 0)
-    fold.prefetches = fold.target_ahead = 0
-    fold.taps, fold.mode, fold.scaling, fold.target_plane = taps[0], DENSE, unscaled(), target_plane
+    cdef Fold fold = one_row(source, target, round_up(length, LANES), taps.count, taps.offsets)
+    fold.taps, fold.target_plane = taps[0], target_plane
     run_fold(rule, lane_type(), &fold)
 
 

@@ -11,7 +11,7 @@ from fold.passes cimport fold_axes, fold_flat, fold_runs, scan_axis
 from fold.rules cimport (
     ARGMAX, ARGMIN, SAMPLE, SUM, RuleId, Scaling, has_second, merging_rule, neutral, nowhere, unscaled,
 )
-from fold.runs cimport DENSE, Fold, Taps
+from fold.runs cimport Fold, Taps, one_row
 from fold.turning cimport turn, turn_back
 from fold.valid cimport fold_valid_cells
 from plan.axis cimport ADAPTIVE, CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, Span, padded_range
@@ -25,7 +25,7 @@ from simd.convert cimport fill, is_lane_type
 from simd.vector cimport LANES, LANE_BITS, LANE_IS_FLOAT, lane_t
 from tile.cells cimport Cells, read_mask, view_of_cells
 from tile.transfer cimport clear
-from tile.views cimport Loop, View, scratch_view
+from tile.views cimport View, scratch_view
 
 
 cdef void fill_margins(const View* rows, const Box* box, intp before, intp length, RuleId rule) noexcept nogil:
@@ -217,16 +217,13 @@ cdef intp fold_valid_pixels(
     """Fold part of one global window, with a tap for each pixel that the mask leaves; return how many those are."""
     cdef View pixels = view_of_cells(cells, source)
     cdef lane_t* valid = folder.codes
-    cdef Fold fold
     cdef intp pixel, count = 0, first = source.start[OUTER] * folder.axes[WIDTH].sources + source.start[WIDTH]
     read_mask(&cells.mask, first, source.size[WIDTH], valid)
     for pixel in range(source.size[WIDTH]):
         folder.offsets[count] = pixel * pixels.stride[WIDTH]
         count += valid[pixel] != 0
-    fold.source, fold.target, fold.length = pixels.data, result, source.size[CHANNEL]
-    fold.rows = fold.sheets = Loop(1, 0, 0)
-    fold.mode, fold.scaling, fold.prefetches, fold.target_ahead = DENSE, unscaled(), pixels.streams > 0, 0
-    fold.taps.count, fold.taps.offsets = count, folder.offsets
+    cdef Fold fold = one_row(pixels.data, result, source.size[CHANNEL], count, folder.offsets)
+    fold.prefetches = pixels.streams > 0
     run_fold(rule, pixels.type, &fold)
     return count
 

@@ -2,7 +2,7 @@
 
 from libc.stdint cimport int64_t, uint8_t
 
-from fold.rules cimport Scaling
+from fold.rules cimport Scaling, unscaled
 from runtime.arrays cimport intp
 from simd.vector cimport Picks, bits_t, lane_t
 from tile.views cimport Loop
@@ -78,6 +78,16 @@ cdef struct ValidRows:
 cdef enum:
     PREFETCH_BYTES = 2048
     TARGET_AHEAD_BYTES = 8192
+
+
+cdef inline Fold one_row(const void* source, lane_t* target, intp length, intp taps, const intp* offsets) noexcept nogil:
+    """Describe a single dense row of results that need no scaling."""
+    cdef Fold fold
+    fold.source, fold.target, fold.length = <const char*>source, target, length
+    fold.rows = fold.sheets = Loop(1, 0, 0)
+    fold.mode, fold.scaling, fold.prefetches, fold.target_ahead = DENSE, unscaled(), 0, 0
+    fold.taps.count, fold.taps.offsets = taps, offsets
+    return fold
 
 
 cdef inline size_t index_place(const lane_t* result) noexcept nogil:

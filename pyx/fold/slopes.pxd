@@ -4,17 +4,18 @@ from libc.math cimport INFINITY, fabs
 
 from fold.careful cimport Careful, Holders, careful_gradient
 from fold.job cimport Job
-from fold.reduction cimport LP, RESCALED, Reduction
-from plan.axis cimport CHANNEL, WIDTH
+from fold.reduction cimport LP, PLAIN, RESCALED, Reduction
 from plan.boxes cimport Box, volume
 from runtime.arrays cimport intp
-from simd.convert cimport is_lane_type
+from simd.convert cimport is_dense_lanes
 from simd.power cimport absolute, raise_sizes
 from simd.vector cimport (
     HIGHEST, LANES, Flags, Vec, any_lane, as_bits, choose, either_nan, equal, every_lane, from_bits, lane_t, less, load,
     load_once, nan_where, splat, store, unequal, zero_unless,
 )
+from tile.cells cimport writes_where_valid
 from tile.transfer cimport walk
+from tile.views cimport adjacent_cells
 
 
 # Dense arrays of lanes, for slopes that are linear in the cell.
@@ -51,16 +52,16 @@ cdef inline void write_sloped(const void* operand, intp start, intp count, lane_
     arrays.is_finite[0] &= not any_lane(spoilt)
 
 
-cdef inline bint writes_slopes_directly(const Job* job, const Box* box, lane_t* sums) noexcept nogil:
-    """Finish an ordinary tile in one loop from array to array, and tell whether that could be done."""
+cdef inline bint writes_gradients_directly(const Job* job, const Box* box, lane_t* sums) noexcept nogil:
+    """Finish an ordinary tile of gradients on its way to the array, and tell whether that could be done."""
     cdef const Reduction* reduction = &job.reduction
     cdef bint is_finite = True, is_lp = reduction.formula == LP
-    cdef intp stretch = box.size[CHANNEL] * (box.size[WIDTH] if box.size[CHANNEL] == job.x.stride[WIDTH] else 1)
-    if reduction.masked or reduction.care == RESCALED or (is_lp and reduction.p != 2) or stretch < LANES:
+    cdef intp stretch = adjacent_cells(box, job.x.stride)
+    if reduction.care == RESCALED or job.x.borders != NULL or not is_dense_lanes(&job.target.values):
         return False
-    if job.x.borders != NULL or job.x.array.strides != NULL or job.target.values.strides != NULL:
-        return False
-    if not (is_lane_type(job.x.array.type) and is_lane_type(job.target.values.type)):
+    if reduction.formula == PLAIN:
+        return reduction.masked and writes_where_valid(&job.x, box, sums, <lane_t*>job.target.values.data)
+    if reduction.masked or (is_lp and reduction.p != 2) or stretch < LANES or not is_dense_lanes(&job.x.array):
         return False
     cdef Sloped arrays = Sloped(
         <const lane_t*>job.x.array.data, <lane_t*>job.target.values.data, 0 if is_lp else job.plan.buffers.result_size,

@@ -4,6 +4,7 @@ from plan.axis cimport DEPTH, OUTER, WIDTH
 from plan.schedule cimport Plan, folds_whole_planes, has_margins
 
 cdef extern double size_scratch(Plan* plan) noexcept nogil
+cdef extern double reads_per_cell(const Plan* plan) noexcept nogil
 cdef extern void choose_tile(Plan* plan) noexcept nogil
 cdef extern void tile_edges(Plan* plan) noexcept nogil
 

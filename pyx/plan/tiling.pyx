@@ -128,8 +128,8 @@ cdef inline int halvings(intp size, intp reach) noexcept nogil:
     return count
 
 
-cdef bint rereads_much(const Plan* plan) noexcept nogil:
-    """Tell whether tiles are so small beside their windows that they read a fifth of their cells again."""
+cdef double reads_per_cell(const Plan* plan) noexcept nogil:
+    """Return how many tiles read each cell. That is many if tiles are small beside their windows."""
     cdef const Axis* axis
     cdef double reads = 1
     cdef int dim
@@ -137,7 +137,11 @@ cdef bint rereads_much(const Plan* plan) noexcept nogil:
         axis = &plan.axes[dim]
         reads *= min(widest_range(axis, plan.tiling.tile[dim]), axis.sources) / <double>axis.sources
         reads *= ceil_div(axis.targets, plan.tiling.tile[dim])
-    return reads > 1.2
+    return reads
+
+
+cdef inline bint rereads_much(const Plan* plan) noexcept nogil:
+    return reads_per_cell(plan) > 1.2
 
 
 cdef double scratch_bytes(const Plan* plan) noexcept nogil:

@@ -55,6 +55,10 @@ cdef inline bint is_lane_type(Type type) noexcept nogil:
     return type == lane_type()
 
 
+cdef inline bint is_dense_lanes(const Array* array) noexcept nogil:
+    return array.strides == NULL and is_lane_type(array.type)
+
+
 cdef inline void fill(lane_t* row, intp count, lane_t value) noexcept nogil:
     cdef intp i = 0
     if count >= LANES:

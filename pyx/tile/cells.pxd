@@ -32,6 +32,7 @@ cdef extern void walk_cells(const Cells* cells, bint validity, const Box* box, l
 cdef extern void read_valid_cells(
     const Cells* cells, const Box* box, lane_t* values, lane_t* marks, lane_t hidden, lane_t yes, lane_t no, bint weighs
 ) noexcept nogil
+cdef extern bint writes_where_valid(const Cells* cells, const Box* box, lane_t* tile, lane_t* target) noexcept nogil
 cdef extern double value_or_zero(const Cells* cells, const intp* position) noexcept nogil
 
 

@@ -3,10 +3,10 @@
 from libc.stdint cimport uint16_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy
 
-from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, WIDTH
+from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT
 from plan.boxes cimport Box, volume
 from runtime.arrays cimport MOST_AXES, Array, Strides, intp
-from simd.convert cimport Word, fill, gather_words, is_lane_type
+from simd.convert cimport Word, fill, gather_words, is_dense_lanes
 from simd.vector cimport (
     LANES, LANE_IS_FLOAT, Flags, Vec, choose, equal, every_lane, lane_t, load, load_once, nonzero_bytes, splat, store,
     unequal, zero_unless,
@@ -14,6 +14,7 @@ from simd.vector cimport (
 from tile.borders cimport walk_bordered
 from tile.strided cimport locate_element, read_stretch, walk_elements
 from tile.transfer cimport Transfer, walk
+from tile.views cimport adjacent_cells
 
 cdef enum:
     MARKED = 256    # So many cells are marked at a time where weights and a mask meet.
@@ -27,6 +28,7 @@ cdef struct Hiding:
     lane_t hidden, yes, no
     bint has_nodata
     lane_t nodata
+    lane_t* target  # If this is given, the row is not filled: it goes to this array, with 0 for invalid cells.
 
 
 cdef inline void flag_nonzero(Word bits, const char* first, intp count, lane_t* row) noexcept nogil:
@@ -142,29 +144,39 @@ cdef void walk_cells(const Cells* cells, bint validity, const Box* box, lane_t* 
     walk_bordered(transfer, operand, cells.stride, cells.borders, constants, box, tile)
 
 
-cdef inline void hide_vector(const Hiding* hiding, Vec value, Flags valid, Vec yes, lane_t* target) noexcept nogil:
+cdef inline Flags holds_data(const Hiding* hiding, Vec value, Flags valid) noexcept nogil:
     cdef lane_t nodata = hiding.nodata
     if hiding.has_nodata:
-        valid = valid & (equal(value, value) if nodata != nodata else unequal(value, splat(nodata)))
+        return valid & (equal(value, value) if nodata != nodata else unequal(value, splat(nodata)))
+    return valid
+
+
+cdef inline void hide_vector(const Hiding* hiding, Vec value, Flags valid, Vec yes, lane_t* target) noexcept nogil:
+    valid = holds_data(hiding, value, valid)
     store(target, choose(valid, value, splat(hiding.hidden)))
     store(target + hiding.marks, choose(valid, yes, splat(hiding.no)))
 
 
 cdef inline void hide_adjacent(Hiding hiding, const char* mask, intp count, lane_t* row) noexcept nogil:
     """Do at least one vector of cells. The last one overlaps the one before it."""
+    cdef Vec value
+    cdef Flags valid
     cdef intp i, at
     for i from 0 <= i < count by LANES:
         at = min(i, count - LANES)
-        hide_vector(
-            &hiding, splat(0) if hiding.source == NULL else load_once(hiding.source + at),
-            every_lane(True) if mask == NULL else nonzero_bytes(mask + at), splat(hiding.yes), row + at,
-        )
+        value = splat(0) if hiding.source == NULL else load_once(hiding.source + at)
+        valid = every_lane(True) if mask == NULL else nonzero_bytes(mask + at)
+        if hiding.target == NULL:
+            hide_vector(&hiding, value, valid, splat(hiding.yes), row + at)
+        else:
+            store(hiding.target + at, zero_unless(holds_data(&hiding, value, valid), load(row + at)))
 
 
 cdef void read_and_hide(const void* operand, intp start, intp count, lane_t* row) noexcept nogil:
     cdef Hiding hiding = (<const Hiding*>operand)[0]
     cdef const Array* mask = &hiding.cells.mask.array
     cdef const lane_t* array = <const lane_t*>hiding.cells.array.data
+    cdef lane_t* target = hiding.target
     cdef intp[MOST_AXES] at
     cdef intp length, end = start + count
     cdef const char* valid = NULL
@@ -174,6 +186,7 @@ cdef void read_and_hide(const void* operand, intp start, intp count, lane_t* row
             valid = locate_element(mask, start, at)
             length = min(length, mask.strides.size[0] - at[0])
         hiding.source = NULL if array == NULL else array + start
+        hiding.target = NULL if target == NULL else target + start
         hide_adjacent(hiding, valid, length, row)
         start, row = start + length, row + length
 
@@ -182,9 +195,9 @@ cdef inline bint hides_as_it_reads(const Cells* cells, const Box* box) noexcept 
     """Tell whether the cells and their mask both lie in rows that can be loaded as vectors."""
     cdef const Array* mask = &cells.mask.array
     return (
-        (cells.array.data == NULL or (cells.array.strides == NULL and is_lane_type(cells.array.type)))
+        (cells.array.data == NULL or is_dense_lanes(&cells.array))
         and cells.borders == NULL and cells.exact_nodata == NULL and not has_weights(cells)
-        and box.size[CHANNEL] * (box.size[WIDTH] if box.size[CHANNEL] == cells.stride[WIDTH] else 1) >= LANES
+        and adjacent_cells(box, cells.stride) >= LANES
         and (
             mask.data == NULL
             or (mask.itemsize == 1 == mask.strides.step[0] and mask.strides.size[0] % cells.stride[HEIGHT] == 0)
@@ -199,7 +212,7 @@ cdef void read_valid_cells(
 
     If it `weighs`, a cell's weight stands for `yes`. Without an array, the values are 0.
     """
-    cdef Hiding hiding = Hiding(cells, NULL, marks - values, hidden, yes, no, cells.has_nodata, cells.nodata)
+    cdef Hiding hiding = Hiding(cells, NULL, marks - values, hidden, yes, no, cells.has_nodata, cells.nodata, NULL)
     cdef bint is_marked = cells.mask.array.data != NULL or cells.exact_nodata != NULL or has_weights(cells)
     cdef Vec scale = splat(cells.weight_scale)
     cdef intp i, count = volume(box)
@@ -218,6 +231,15 @@ cdef void read_valid_cells(
             &hiding, load(values + i), unequal(load(marks + i), splat(0)) if is_marked else every_lane(True),
             load(marks + i) * scale if weighs else splat(yes), values + i,
         )
+
+
+cdef bint writes_where_valid(const Cells* cells, const Box* box, lane_t* tile, lane_t* target) noexcept nogil:
+    """Write a tile to a dense array of lanes, with 0 for invalid cells, if one loop can; tell whether it could."""
+    cdef Hiding hiding = Hiding(cells, NULL, 0, 0, 0, 0, cells.has_nodata, cells.nodata, target)
+    if not hides_as_it_reads(cells, box):
+        return False
+    walk(read_and_hide, &hiding, cells.stride, box, tile)
+    return True
 
 
 cdef double value_or_zero(const Cells* cells, const intp* position) noexcept nogil:

@@ -52,15 +52,15 @@ cdef inline bint holds_any(const lane_t* values, intp count, lane_t low, lane_t 
     return any_lane(found)
 
 
+cdef inline Vec avoiding_nodata(Vec value, const Holes* holes) noexcept nogil:
+    cdef Flags near = at_most(splat(holes.low), value) & at_most(value, splat(holes.high))
+    return choose(near, choose(less(value, splat(holes.nodata)), splat(holes.below), splat(holes.above)), value)
+
+
 cdef inline void avoid_nodata(lane_t* values, intp count, Holes holes) noexcept nogil:
-    cdef Vec value, moved
-    cdef Flags near
     cdef intp i
     for i from 0 <= i < count by LANES:
-        value = load(values + i)
-        near = at_most(splat(holes.low), value) & at_most(value, splat(holes.high))
-        moved = choose(less(value, splat(holes.nodata)), splat(holes.below), splat(holes.above))
-        store(values + i, choose(near, moved, value))
+        store(values + i, avoiding_nodata(load(values + i), &holes))
 
 
 cdef inline void fill_empty(lane_t* values, const lane_t* marks, intp count, lane_t empty, lane_t hole) noexcept nogil:

@@ -91,6 +91,11 @@ cdef inline int merge_loops(const Loop* given, Loop* loops, intp* length, bint i
     return count
 
 
+cdef inline intp adjacent_cells(const Box* box, const intp* stride) noexcept nogil:
+    """Return how many cells of a box lie side by side in a dense array, at the least."""
+    return box.size[CHANNEL] * (box.size[WIDTH] if box.size[CHANNEL] == stride[WIDTH] else 1)
+
+
 cdef inline int loops_over(
     const Box* box, const intp* source_stride, const intp* target_stride, Loop* loops, intp* length
 ) noexcept nogil:
