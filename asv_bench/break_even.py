@@ -66,6 +66,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     torch.set_num_threads(options.threads)
     if options.always:
+        _break_even.SERVES_ALL = True
         _break_even.LEAST.update(dict.fromkeys(_break_even.LEAST, (0,) * 5))
     for trains in (False, True):
         for memory_format in (torch.contiguous_format, torch.channels_last):

@@ -72,6 +72,7 @@ def isa(request, each_isa):
 def every_size(monkeypatch):
     """Serve tensors that are too small for that to pay."""
     break_even = pytest.importorskip("pooling.torch._break_even")
+    monkeypatch.setattr(break_even, "SERVES_ALL", True)
     for name in break_even.LEAST:
         monkeypatch.setitem(break_even.LEAST, name, (0,) * 5)
 

@@ -1,6 +1,7 @@
 """Whole models: every pooling call is reached, in that model alone, and all else keeps working."""
 
 import copy
+import io
 import pickle
 import threading
 from functools import partial
@@ -22,6 +23,7 @@ from pooling.torch import accelerate, report, restore  # noqa: E402
 
 X = torch.randn(2, 4, 64, 64, generator=torch.Generator().manual_seed(0))
 ROIS = torch.tensor([[0, 1.0, 2, 30, 40], [1, 5, 5, 20, 21]])
+SMALL_ROIS = torch.tensor([[0, 1.3, 0.6, 7.2, 6.7], [1, -2.1, 3.3, 6.4, 7.6], [1, 4.2, 4.4, 5.6, 6.3]])
 
 
 def served(function, *arguments):
@@ -239,3 +241,74 @@ def test_autograd_keeps_only_taps():
 def test_a_model_must_be_a_module(function):
     with pytest.raises(TypeError, match=r"must be a torch\.nn\.Module, got function"):
         function(helper)
+
+
+@pytest.mark.usefixtures("every_size")
+def test_a_model_that_the_first_release_pickled():
+    stored = pickle.loads((Path(__file__).parent / "stored" / "accelerated_v1.pickle").read_bytes())
+    assert len(stored) == 17
+    for name, module in stored.items():
+        original = copy.copy(module)
+        original.__class__ = getattr(torch.nn, type(module).__name__, None) or getattr(
+            torchvision.ops, type(module).__name__
+        )
+        x = torch.rand(2, 4, *[8] * (int(name[-1]) if name[-1].isdigit() else 2), requires_grad=True)
+        arguments = (
+            ({"0": x}, [SMALL_ROIS[:1, 1:], SMALL_ROIS[1:, 1:]], [(8, 8)] * 2)
+            if name == "pyramid"
+            else (x, SMALL_ROIS)[: 1 + ("roi" in name)]
+        )
+        assert_close(module(*arguments), original(*arguments))
+        assert served(module, *arguments) > 0
+
+
+@pytest.mark.usefixtures("every_size")
+def test_an_accelerated_classifier_is_the_same_model():
+    torch.manual_seed(0)
+    model, x = torchvision.models.googlenet(init_weights=False).eval(), torch.randn(1, 3, 96, 96)
+    fast = accelerate(copy.deepcopy(model))
+    assert sum(type(module).__module__.startswith("pooling") for module in fast.modules()) == 14
+    assert_close(fast.state_dict(), model.state_dict())
+    buffer = io.BytesIO()
+    torch.save(fast, buffer)
+    for same in (fast, copy.deepcopy(fast), torch.load(io.BytesIO(buffer.getvalue()), weights_only=False)):
+        assert_close(same(x), model(x))
+        assert served(same, x) == 14
+    assert fast.to("meta")(x.to("meta")).shape == (1, 1000)
+
+
+@pytest.mark.parametrize("trains", [False, True])
+@pytest.mark.usefixtures("every_size")
+def test_accelerated_roi_modules(trains):
+    ops, maps = (
+        torchvision.ops,
+        {str(level): torch.randn(2, 4, 64 >> level, 64 >> level, requires_grad=trains) for level in range(3)},
+    )
+    boxes = list(torch.rand(2, 30, 2, 2).sort(2)[0].flatten(2) * 256)
+    for module in [
+        ops.RoIPool(2, 0.25),
+        ops.RoIAlign(2, 0.25, 2),
+        ops.PSRoIAlign(2, 0.25, 2),
+        ops.MultiScaleRoIAlign(list(maps), 3, 2),
+    ]:
+        fast = pickle.loads(pickle.dumps(accelerate(copy.deepcopy(module))))
+        assert type(fast) is not type(module)
+        arguments = (
+            (maps, boxes, [(256, 256)] * 2) if isinstance(module, ops.MultiScaleRoIAlign) else (maps["0"], boxes)
+        )
+        assert_close(fast(*arguments), module(*arguments), rtol=1e-4, atol=1e-4)
+        if trains:
+            assert_close(
+                *(torch.autograd.grad(each(*arguments).sum(), maps["0"]) for each in (fast, module)),
+                rtol=1e-4,
+                atol=1e-4,
+            )
+
+
+@pytest.mark.usefixtures("every_size")
+def test_roi_modules_take_keywords():
+    x = torch.rand(2, 1, 8, 8)
+    assert_close(
+        accelerate(torchvision.ops.RoIPool(2, 1.0))(input=x, rois=SMALL_ROIS),
+        torchvision.ops.roi_pool(x, SMALL_ROIS, 2),
+    )

@@ -78,3 +78,14 @@ def test_a_tile_that_holds_few_cells_or_none(cells, dtype):
     before = step.details["tile"][3] + 2 - cells
     assert step.way == "filter"
     check(x, kernel_size=[4, 3], padding=[(1, 2), (before, 30_000 - before)], dilation=[1, 1], border=[None, None])
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_channels_go_singly_under_a_huge_window_with_gaps(order):
+    x = np.array(np.random.default_rng(0).integers(5, size=(330, 340, 3)), np.float64, order=order)
+    x = x if order == "C" else np.asfortranarray(x.transpose(2, 0, 1)).transpose(1, 2, 0)
+    call = pooling.explain(pooling.avg_pool, x, 171, 1, axes=(0, 1), nodata=0)
+    assert len(call.steps) == 3
+    sums, counts = (np.pad(each.cumsum(0).cumsum(1), [(1, 0), (1, 0), (0, 0)]) for each in (x, x != 0))
+    sums, counts = (s[171:, 171:] - s[:-171, 171:] - s[171:, :-171] + s[:-171, :-171] for s in (sums, counts))
+    assert_close(call.result, sums / counts)

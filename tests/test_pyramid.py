@@ -109,3 +109,26 @@ def test_each_chunk_is_read_once(reduction):
     assert [level.chunksize[0] for level in levels] == [25, 25, 13, 7, 4]
     assert all(level.all() for level in da.compute(*levels))
     assert sum(READS) == 100 * 100
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", ">i2"])
+@pytest.mark.parametrize(
+    ("shape", "factors"),
+    [
+        ((1100, 2051), [2] * 12),
+        ((33, 70, 64), [(1, 2, 2), (1, 2, 2), 2, 2]),
+        ((90, 75), [3, (5, 1), 1, (1, 5), 7]),
+        ((200, 128), [(100, 2), (2, 2)]),
+    ],
+)
+def test_averages_of_small_integers_are_rounded_once(dtype, shape, factors):
+    rng, limits = np.random.default_rng(0), np.iinfo(dtype)
+    x = np.where(rng.random(shape) < 0.9, limits.max, rng.integers(limits.min, limits.max, shape)).astype(dtype)
+    for cells in (x, np.asfortranarray(x)):
+        window = np.ones(x.ndim, int)
+        for factor, level in zip(factors, pooling.pyramid(cells, factors), strict=True):
+            window, sums, counts = window * factor, x.astype(float), np.ones(x.shape)
+            for axis, size in enumerate(window):
+                sums, counts = (np.add.reduceat(each, range(0, shape[axis], size), axis) for each in (sums, counts))
+            assert_same(level, np.rint(sums / counts).astype(x.dtype.newbyteorder("=")))

@@ -2,9 +2,6 @@
 
 import contextlib
 import copy
-import io
-import pickle
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -372,65 +369,6 @@ def test_a_mistake_does_not_spoil_the_next_call(mistake):
         assert_same_both_ways(ours.max_pool2d, torch.nn.functional.max_pool2d, x, 2, 2, 0, dilation)
 
 
-def test_a_model_that_the_first_release_pickled():
-    stored = pickle.loads((Path(__file__).parent / "stored" / "accelerated_v1.pickle").read_bytes())
-    assert len(stored) == 17
-    for name, module in stored.items():
-        original = copy.copy(module)
-        original.__class__ = getattr(torch.nn, type(module).__name__, None) or getattr(
-            torchvision.ops, type(module).__name__
-        )
-        x = torch.rand(2, 4, *[8] * (int(name[-1]) if name[-1].isdigit() else 2), requires_grad=True)
-        arguments = (
-            ({"0": x}, [ROIS[:1, 1:], ROIS[1:, 1:]], [(8, 8)] * 2)
-            if name == "pyramid"
-            else (x, ROIS)[: 1 + ("roi" in name)]
-        )
-        assert_close(module(*arguments), original(*arguments))
-    assert count_served() == 17
-
-
-def test_an_accelerated_classifier_is_the_same_model():
-    torch.manual_seed(0)
-    model, x = torchvision.models.googlenet(init_weights=False).eval(), torch.randn(1, 3, 96, 96)
-    fast = ours.accelerate(copy.deepcopy(model))
-    assert sum(type(module).__module__.startswith("pooling") for module in fast.modules()) == 14
-    assert_close(fast.state_dict(), model.state_dict())
-    buffer = io.BytesIO()
-    torch.save(fast, buffer)
-    for same in (fast, copy.deepcopy(fast), torch.load(io.BytesIO(buffer.getvalue()), weights_only=False)):
-        assert_close(same(x), model(x))
-    assert count_served() == 3 * 14
-    assert fast.to("meta")(x.to("meta")).shape == (1, 1000)
-
-
-@pytest.mark.parametrize("trains", [False, True])
-def test_accelerated_roi_modules(trains):
-    ops, maps = (
-        torchvision.ops,
-        {str(level): torch.randn(2, 4, 64 >> level, 64 >> level, requires_grad=trains) for level in range(3)},
-    )
-    boxes = list(torch.rand(2, 30, 2, 2).sort(2)[0].flatten(2) * 256)
-    for module in [
-        ops.RoIPool(2, 0.25),
-        ops.RoIAlign(2, 0.25, 2),
-        ops.PSRoIAlign(2, 0.25, 2),
-        ops.MultiScaleRoIAlign(list(maps), 3, 2),
-    ]:
-        fast = pickle.loads(pickle.dumps(ours.accelerate(copy.deepcopy(module))))
-        assert type(fast) is not type(module)
-        arguments = (
-            (maps, boxes, [(256, 256)] * 2) if isinstance(module, ops.MultiScaleRoIAlign) else (maps["0"], boxes)
-        )
-        assert_close(fast(*arguments), module(*arguments), rtol=1e-4, atol=1e-4)
-        if trains:
-            assert_close(
-                *(torch.autograd.grad(each(*arguments).sum(), maps["0"]) for each in (fast, module)),
-                rtol=1e-4,
-                atol=1e-4,
-            )
-
-
 def pooled_batch(batch):
     return ours.max_pool2d(torch.stack(batch), 3, 2, 1)
 
@@ -457,10 +395,3 @@ def test_results_have_pytorchs_format_and_leave_the_input_free(name):
     assert_close(y, expected)
     x += 1
     y.sum().backward()
-
-
-def test_roi_modules_take_keywords():
-    x = torch.rand(2, 1, 8, 8)
-    assert_close(
-        ours.accelerate(torchvision.ops.RoIPool(2, 1.0))(input=x, rois=ROIS), torchvision.ops.roi_pool(x, ROIS, 2)
-    )

@@ -97,7 +97,7 @@ def _forward_lane(reduction: Reduction, frame: Frame, source: DType, target: DTy
         if given & Given.MASKED and given & Given.EMPTY and not reduction.averages:
             return "int64"  # No narrower lane holds every value that `empty` may have.
         terms = max(count_cells(frame.axes), reduction.divisor)
-        return integer_sum_lane(source, terms, 0 if given & Given.MASKED else divisor)
+        return integer_sum_lane(source, terms, 0 if given & Given.MASKED else divisor, reduction.cell_bits)
     return "float64" if precise or FLOAT64 in (float_type(source), target) else "float32"
 
 

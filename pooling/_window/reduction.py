@@ -45,6 +45,7 @@ class Reduction(NamedTuple):
     q: float = 0.0
     is_crowded: bool = False  # More gradients may meet in one cell than its windows suggest.
     gives_taps: bool = False  # It locates each winner within its window, not within its plane.
+    cell_bits: int = 0  # If given, the cells are whole numbers of so many bits for each term, whatever their type.
 
 
 MAX = Reduction(Kind("max", "max", selects=True, compares=True))
@@ -143,7 +144,12 @@ def result_type(reduction: Reduction, source: DType, weighs: bool) -> DType:
         return default
     # Weights need float lanes, which cannot hold every 64-bit integer.
     rounds = reduction.averages and source.kind != "b" and not ((weighs or reduction.areas) and source.itemsize == 8)
-    if asked in (default, FLOAT32, FLOAT64) or (asked == source and rounds) or reduction.kind is ENOUGH.kind:
+    if (
+        asked in (default, FLOAT32, FLOAT64)
+        or (asked == source and rounds)
+        or reduction.kind is ENOUGH.kind
+        or reduction.cell_bits
+    ):
         return asked
     raise TypeError(
         f"dtype={asked} is not offered for x of dtype {source}; use float32, float64 or, for an average, x's own type "
@@ -178,10 +184,10 @@ def _divides_exactly(largest_sum: int, divisor: int) -> bool:
     return divisor > 0 and largest_sum < 2**16 and largest_sum * (-unit % divisor) < unit
 
 
-def integer_sum_lane(source: DType, terms: int, divisor: int) -> str:
+def integer_sum_lane(source: DType, terms: int, divisor: int, bits: int) -> str:
     """Return the narrowest lane type in which a sum of integers, or its rounded quotient by `divisor`, is exact."""
-    largest_sum = terms << 8 * source.itemsize
-    if source.kind != "i" and (
+    largest_sum = terms << (bits or 8 * source.itemsize)
+    if source.kind in "bu" and (
         largest_sum <= 2**15 if divisor.bit_count() == 1 else _divides_exactly(largest_sum, divisor)
     ):
         return "uint16"

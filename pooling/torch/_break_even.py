@@ -23,6 +23,7 @@ _BY_KIND: dict[str, Limits] = {
 }
 LEAST = {f"{kind}{rank}d": limits for kind, limits in _BY_KIND.items() for rank in (1, 2, 3)}
 LEAST["max_pool1d"] = (80e3, 100e3, 160e3, 80e3, 1.6e6)  # PyTorch has a quick kernel for this one.
+SERVES_ALL = False  # Tests and benchmarks set this, and limits of 0, to serve even the calls that pay at no size.
 _MOST_OVERLAP = 25  # Below this share of a threshold, a call is not looked at more closely.
 _RANKS = {f"{kind}_pool{rank}d": rank for kind in ("max", "avg") for rank in (1, 2, 3)}
 
@@ -48,10 +49,10 @@ def pays(name: str, x: Tensor, arguments: tuple[Any, ...], options: dict[str, An
         if stride and (stride := stride if type(stride) is int else _last(stride)):
             cells *= (size / stride) ** _RANKS[name]
     elif size == 1 and name.startswith("adaptive_avg"):
-        return not limits[0]  # PyTorch takes a plain mean, at the speed of memory.
+        return SERVES_ALL  # PyTorch takes a plain mean, at the speed of memory.
     if cells < limits[2 - is_planar]:
         return False
-    if not is_planar and limits[0] and (arguments[6:7] == (True,) or options.get("return_indices")) and name in _RANKS:
-        return False  # It finds the indices of whole pixels as fast as we do.
+    if not is_planar and (arguments[6:7] == (True,) or options.get("return_indices")) and name in _RANKS:
+        return SERVES_ALL  # It finds the indices of whole pixels as fast as we do.
     trains = x.requires_grad and torch.is_grad_enabled()
     return cells >= limits[2 - is_planar + 2 * trains] * torch.get_num_threads()

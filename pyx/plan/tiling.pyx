@@ -4,7 +4,8 @@
 # hard budget, or grows up to the soft one.
 
 from plan.axis cimport (
-    CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, OWNED, SPREADING, WIDTH, Axis, extent, most_taps, overlaps, widest_range,
+    CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, OWNED, SLIDING, SPREADING, WIDTH, Axis, extent, most_taps, overlaps,
+    widest_range,
 )
 from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
@@ -131,12 +132,13 @@ cdef inline int halvings(intp size, intp reach) noexcept nogil:
 cdef double reads_per_cell(const Plan* plan) noexcept nogil:
     """Return how many tiles read each cell. That is many if tiles are small beside their windows."""
     cdef const Axis* axis
-    cdef double reads = 1
+    cdef double span, tiles, reads = 1
     cdef int dim
     for dim in range(DEPTH, CHANNEL):
         axis = &plan.axes[dim]
-        reads *= min(widest_range(axis, plan.tiling.tile[dim]), axis.sources) / <double>axis.sources
-        reads *= ceil_div(axis.targets, plan.tiling.tile[dim])
+        span, tiles = widest_range(axis, plan.tiling.tile[dim]), ceil_div(axis.targets, plan.tiling.tile[dim])
+        if axis.kind == SLIDING:  # Tiles that lie in the padding read nothing.
+            reads *= min(tiles * min(span / axis.sources, 1), span / plan.tiling.tile[dim] / axis.stride)
     return reads
 
 
