@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from math import prod
-from operator import getitem
 from typing import Any
 
 import numpy as np
@@ -70,7 +69,9 @@ def _chained(levels: Levels, x: Array) -> list[Array]:
     """Make all levels from sums, the fine ones slab by slab. The short windows at the far ends then pool x itself."""
     results, count = _empty_levels(levels, x, levels.source, len(levels.windows)), levels.carried + 1
     axis, slabs = _slabs(levels, x, count, 16 * _SLAB_BYTES)  # As x is read only once, slabs just keep the sums small.
-    sums = [climb(levels, x[cut], 0, [*map(getitem, results, cuts, strict=False)]) for cut, *cuts in slabs]
+    sums = [
+        climb(levels, x[cut], 0, [results[number][part] for number, part in enumerate(cuts)]) for cut, *cuts in slabs
+    ]
     if count < len(results):
         joined = np.concatenate(sums, axis, np.empty_like(results[count - 1], sums[0].dtype))
         climb(levels, joined, count, results[count:])

@@ -80,7 +80,9 @@ cdef enum:
     TARGET_AHEAD_BYTES = 8192
 
 
-cdef inline Fold one_row(const void* source, lane_t* target, intp length, intp taps, const intp* offsets) noexcept nogil:
+cdef inline Fold one_row(
+    const void* source, lane_t* target, intp length, intp taps, const intp* offsets
+) noexcept nogil:
     """Describe a single dense row of results that need no scaling."""
     cdef Fold fold
     fold.source, fold.target, fold.length = <const char*>source, target, length

@@ -9,8 +9,8 @@ from plan.axis cimport (
 )
 from plan.runs cimport MOST_PHASES
 from plan.schedule cimport (
-    BATCH_BYTES, COLUMNS, DOUBLING, DOUBLING_BLOCK, FILTER, SEGMENTS, SOFT_BYTES, TURNED, Buffers, Plan,
-    band_height, filter_pitch, folded_width, folds_whole_planes, has_margins, kept_totals, needs_second_buffer, stack_height,
+    BATCH_BYTES, COLUMNS, DOUBLING, DOUBLING_BLOCK, FILTER, SEGMENTS, SOFT_BYTES, TURNED, Buffers, Plan, band_height,
+    filter_pitch, folded_width, folds_whole_planes, has_margins, kept_totals, needs_second_buffer, stack_height,
     staged_width,
 )
 from runtime.arrays cimport intp
