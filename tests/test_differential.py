@@ -86,3 +86,16 @@ def test_both_sides_of_a_threshold(shape, window, layout, each_isa):
             assert_close((mean.astype(float) / 2 / size).astype(mean.dtype), shares.sum(-1) / size, 1)
             assert_close(at_any_thread_count(pooling.max_pool_backward, [grad, x], window, layout), to_peaks)
             assert_close(at_any_thread_count(pooling.sum_pool_backward, [grad, x], window, layout), to_all)
+
+
+@pytest.mark.usefixtures("isa")
+@pytest.mark.parametrize("dtype", ["f2", BFLOAT16, "f4"])
+@pytest.mark.parametrize("channels", [16, 17, 80])
+@pytest.mark.parametrize("window", [(2, 2), (3, 2, 1), ((1, 3), 1), (7, 8, 3), (13, 1, 6)], ids=str)
+def test_indices_of_wide_pixels(window, channels, dtype):
+    x = hard_values(np.random.default_rng(channels), (2, channels, 15, 18), np.dtype(dtype))
+    windows = Windows(x, sliding_cells(x.shape[2:], *window))
+    for name in ("max", "min"):
+        results = getattr(pooling, f"{name}_pool")(to_layout(x, "NHWC"), *window, layout="NHWC", return_indices=True)
+        for actual, expected in zip(results, windows.extreme(name)[:2], strict=True):
+            assert_same(from_layout(actual, "NHWC"), expected)

@@ -190,6 +190,13 @@ def test_dense_input_is_never_copied(order, dtype):
     assert [number for number, call in enumerate(calls) if extra_bytes(call) > 2**20] == []
 
 
+@pytest.mark.parametrize(("shape", "size", "stride"), [((1000, 1000), 25, 2), ((350, 350, 8), 96, 1)])
+def test_large_staged_windows_keep_within_their_scratch(shape, size, stride):
+    pooling.set_num_threads(1)
+    x = np.ones(shape, np.float32)
+    assert extra_bytes(lambda: pooling.lp_pool(x, size, stride, size // 2, axes=(0, 1))) < 2**20
+
+
 def test_an_object_with_only_dlpack():
     class Exported:
         __dlpack__ = staticmethod(np.float32([1, 4, 2, 3]).__dlpack__)

@@ -11,7 +11,7 @@ class Lane(NamedTuple):
     sums: bool = True
     locates: bool = True
     # The element types that its kernels convert as they load, each with the maxima and minima that it is asked for:
-    # "all", "dense" (under a mask; else half floats go through uint16 lanes) or "none" (they have lanes of their own).
+    # "all", "dense" (with a mask or indices; else half floats go as uint16) or "none" (they have lanes of their own).
     loads: tuple[tuple[str, str], ...] = ()
 
 

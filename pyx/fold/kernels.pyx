@@ -191,6 +191,10 @@ cdef void fold_lanes(RuleId rule, const Fold* fold) noexcept nogil:
             dense_kernel(<Max*>NULL, <const source_t*>fold.source, fold)
         elif rule == MIN:
             dense_kernel(<Min*>NULL, <const source_t*>fold.source, fold)
+        elif rule == ARGMAX:
+            dense_kernel(<ArgMax*>NULL, <const source_t*>fold.source, fold)
+        elif rule == ARGMIN:
+            dense_kernel(<ArgMin*>NULL, <const source_t*>fold.source, fold)
     if SUMS:
         if rule == SUM:
             kernel(<Sum*>NULL, fold)

@@ -11,7 +11,7 @@ from fold.reduction cimport (
     FEW_WINDOWS, PLAIN, RESCALED, VARIANCE, Reduction, has_own_divisors, scaling_of, spare_planes,
 )
 from fold.rules cimport (
-    DIVIDE, MOMENTS, SAMPLE, SUM, RuleId, Scaling, gives_positions, has_second, neutral, unscaled,
+    ARGMAX, ARGMIN, DIVIDE, MOMENTS, SAMPLE, SUM, RuleId, Scaling, gives_positions, has_second, neutral, unscaled,
 )
 from fold.runs cimport index_place
 from fold.sources cimport widens_on_load
@@ -22,7 +22,7 @@ from plan.boxes cimport Box, offset_in
 from plan.planner cimport can_skip_pixels, make_plan
 from plan.schedule cimport STRIP, VALID_PIXELS, Lanes, Needs, Plan
 from plan.ways cimport dim_to_hide
-from runtime.arrays cimport Type, intp
+from runtime.arrays cimport Type, intp, is_half
 from runtime.sizes cimport carve
 from simd.convert cimport fill, is_lane_type
 from simd.vector cimport IS_FLOAT64, LANES, LANE_IS_FLOAT, PERMUTES_CHEAPLY, lane_t
@@ -141,7 +141,8 @@ cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nog
     cdef Reduction* reduction = &job.reduction
     cdef Needs* needs = &job.plan.needs
     cdef bint valid_pixels = demands & READS_VALID_PIXELS
-    cdef bint loads = is_lane_type(source) or (
+    needs.loads_densely = widens_on_load(source) and is_half(source) and reduction.rule in (ARGMAX, ARGMIN)
+    cdef bint loads = is_lane_type(source) or needs.loads_densely or (
         widens_on_load(source) and not has_second(reduction.rule) and not reduction.areas
     )
     cdef bint plain = reduction.formula == PLAIN, rescaled = reduction.care == RESCALED
@@ -155,7 +156,7 @@ cdef void plan_job(Job* job, Type source, Type target, int demands) noexcept nog
         and scaling_of(reduction).kind == DIVIDE
     )
     needs.planes, needs.paired = reduction.planes, has_second(reduction.rule)
-    needs.spare_planes = spare_planes(reduction)
+    needs.spare_planes = spare_planes(reduction) + 2 * (reduction.backward and has_own_divisors(reduction))
     needs.locates, needs.whole_windows = gives_positions(reduction.rule), reduction.rule == SAMPLE
     needs.single_planes = demands & SINGLE_PLANES != 0
     needs.valid_pixels, needs.reads_lanes, needs.areas = valid_pixels, is_lane_type(source), reduction.areas

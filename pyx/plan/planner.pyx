@@ -107,6 +107,9 @@ cdef void make_plan(Plan* plan, const Axis* windows) noexcept nogil:
         passes.stages |= not plan.needs.reads_lanes or (
             passes.way == SEGMENTS and cells_in_row(&plan.axes[WIDTH]).count * channels < plan.lanes.count
         )
+    passes.stages |= plan.needs.loads_densely and (
+        passes.way != TAPS or passes.scanned_dims != 0 or channels % plan.lanes.count != 0
+    )
     passes.stages |= passes.way == TURNED and not (passes.before_turning or plan.needs.reads_lanes)
     choose_reach(plan)
     if passes.way == EDGES:

@@ -29,7 +29,7 @@ cdef struct Lanes:
 # What a reduction asks of its schedule.
 cdef struct Needs:
     int planes          # It carries this many values for each window.
-    int spare_planes    # A staged or finished tile has room for this many.
+    int spare_planes    # A staged or finished tile, with its tables, has room for this many.
     bint paired         # Two planes are folded together, which rules out most ways that share partial results.
     bint locates        # The second plane is a position.
     bint counts_taps    # That position counts the taps of its window, not the cells of its plane.
@@ -40,6 +40,7 @@ cdef struct Needs:
     int hidden_dim      # If not 0, a first pass along this axis leaves out the invalid cells.
     bint single_planes  # The caller will ask for parts of one plane at a time.
     bint reads_lanes    # The source has the type of the lanes.
+    bint loads_densely  # It has not, and only taps of whole vectors can convert it as they load.
     bint counts_cells   # Each window is divided by its own number of cells.
     bint adds           # The rule is a sum.
     bint repeats        # A border repeats cells. Only a filter can read those without staging them.

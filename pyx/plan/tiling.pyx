@@ -142,17 +142,14 @@ cdef double reads_per_cell(const Plan* plan) noexcept nogil:
     return reads
 
 
-cdef inline bint rereads_much(const Plan* plan) noexcept nogil:
-    return reads_per_cell(plan) > 1.2
-
-
 cdef double scratch_bytes(const Plan* plan) noexcept nogil:
-    """Bound all buffers of a forward pass, as they were last sized."""
+    """Bound all buffers of one pass over the tiles, as they were last sized."""
     cdef const Buffers* buffers = &plan.buffers
     return plan.lanes.size * (
         <double>plan.needs.spare_planes * (buffers.staged_size + (plan.tiling.levels + 1.0) * buffers.result_size)
         + <double>plan.needs.planes * buffers.work_size * (1 + needs_second_buffer(&plan.passes))
-        + 4.0 * buffers.doubling_size + buffers.masks_size + buffers.filter_size + drawing_weight(plan)
+        + 4.0 * buffers.doubling_size + buffers.masks_size + buffers.filter_size + buffers.result_size
+        + drawing_weight(plan)
     )
 
 
@@ -163,7 +160,7 @@ cdef bint shrink(Plan* plan, bint channels_first) noexcept nogil:
     cdef bint in_scratch, splits
     cdef bint cuts_channels = plan.tiling.tile[CHANNEL] >= 2 * plan.lanes.count and not folds_whole_planes(&plan.passes)
     cdef bint is_long = plan.tiling.tile[CHANNEL] * plan.lanes.size >= LONG_PIXEL_BYTES
-    if not (channels_first and cuts_channels and (is_long or rereads_much(plan))):
+    if not (channels_first and cuts_channels and (is_long or reads_per_cell(plan) > 4)):
         for dim in range(DEPTH, CHANNEL):
             in_scratch = plan.passes.stages or not plan.passes.dims[0] >> dim & 1
             size = held(plan, dim) if in_scratch and can_split(plan, dim) else plan.tiling.tile[dim]
@@ -260,8 +257,11 @@ cdef void choose_tile(Plan* plan) noexcept nogil:
         wanted, round_up(ceil_div(wanted, ceil_div(wanted * plan.lanes.size, SOFT_BYTES)), plan.lanes.count)
     )
     cdef double limit = HARD_BYTES // (4 if plan.passes.stages else 1) if wasteful else 2 * SOFT_BYTES
-    while scratch_weight(plan) > limit:
-        if (wasteful and rereads_much(plan) and scratch_bytes(plan) <= MOST_BYTES) or not shrink(plan, wasteful):
+    cdef bint is_bounded = plan.passes.stages and plan.passes.way != FILTER  # A filter's rows cannot always shrink.
+    while scratch_weight(plan) > limit or (is_bounded and scratch_bytes(plan) > MOST_BYTES):
+        if wasteful and reads_per_cell(plan) > 1.2 and scratch_bytes(plan) <= MOST_BYTES:
+            break
+        if not shrink(plan, wasteful):
             break
     if plan.tiling.tile[CHANNEL] == wanted:
         for dim in range(WIDTH, -1, -1):
