@@ -18,7 +18,7 @@ from runtime.sizes cimport ceil_div, round_up
 
 cdef enum:
     HARD_BYTES = 524288         # A tile may weigh this much if overlapping windows would else be folded many times.
-    MOST_BYTES = 917504         # Where cutting it further would multiply that work, all its buffers may take this much.
+    MOST_BYTES = 917504         # All its buffers may take this much, which keeps a thread within the promised megabyte.
     LONG_PIXEL_BYTES = 512      # Shorter pixels are cut only as a last resort, since they would stream badly.
     LEAST_ROW = 512             # So many lanes keep a tall tile from staying a sliver.
     SCANNED_VECTORS = 128       # A row this long keeps the prefetches of a scan ahead of it.

@@ -10,7 +10,7 @@ from fold.reducer cimport start_worker
 from fold.terms cimport place_positions
 from plan.axis cimport CHANNEL, DEPTH, OUTER, WIDTH, Axis, Span, clipped, padded_range, transposed, widest_range
 from plan.boxes cimport Box, all_targets, count_tiles, footprint, tile_at, volume
-from runtime.arrays cimport intp
+from runtime.arrays cimport BAD_INDEX, intp
 from runtime.sizes cimport ceil_div, round_up
 from runtime.tasks cimport interrupted
 from scatter.taps cimport Decoder, has_taps, indices_from, start_decoder
@@ -43,7 +43,7 @@ cdef void scatter_given(
     cdef Span near, expected = Span(0, scatter.axes[scatter.dim].sources * scatter.row_cells, 1, 0)
     for plane in range(windows.start[OUTER], windows.start[OUTER] + windows.size[OUTER]):
         row, band.cleared = first, 0
-        while row < end and not interrupted():
+        while row < end and scatter.status != BAD_INDEX and not interrupted():
             rows = min(chunk, end - row)
             near = cells_of_rows(scatter, row, rows)
             if partial:
@@ -206,7 +206,9 @@ cdef intp cut_into_bands(Scatter* scatter, int threads) noexcept nogil:
     cdef intp shared = widest_range(axis, 1) if searches else widest_range(axis, 2) - 2 * axis.stride
     scatter.row_cells = scatter.cell_stride[scatter.dim] // scatter.axes[CHANNEL].sources
     cdef bint may_cut_anywhere = not searches or (row_bytes * axis.sources > BAND_BYTES and searches_in_order(scatter))
-    if scatter.anywhere or (may_cut_anywhere and is_lane_type(scatter.target.type)):
+    if scatter.anywhere and not scatter.overwrites:
+        scatter.band = axis.sources  # Each band would see all values, and turn most away at more cost than adding them.
+    elif scatter.anywhere or (may_cut_anywhere and is_lane_type(scatter.target.type)):
         # Values arrive in the same order however the plane is cut, so here the thread count may decide.
         scatter.band = ceil_div(axis.sources, 1 if planes >= 4 * threads or planes % threads == 0 else threads)
         if not scatter.anywhere:
