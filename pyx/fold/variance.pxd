@@ -9,8 +9,8 @@ from fold.folder cimport Folder
 from fold.job cimport Job, Worker
 from fold.pieces cimport fold_piece
 from fold.rules cimport SUM, unscaled
-from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, WIDTH, Axis, Span, clipped, most_taps, padded_range, whole_span
-from plan.boxes cimport Box, volume
+from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, WIDTH, Axis, Span, clipped, most_taps, whole_span
+from plan.boxes cimport Box, holds_whole_windows, volume
 from runtime.arrays cimport FLOAT64, intp
 from runtime.tasks cimport interrupted
 from simd.power cimport absolute
@@ -177,13 +177,9 @@ cdef inline void settle_doubts(
 
 cdef inline double uniform_count(const Axis* axes, const Box* source, const Box* target) noexcept nogil:
     """Return the cells in each window if none of them reaches past the piece, or else 0."""
-    cdef double count = 1
-    cdef int dim
-    for dim in range(DEPTH, CHANNEL):
-        if padded_range(&axes[dim], target.start[dim], target.size[dim]).count != source.size[dim]:
-            return 0
-        count *= axes[dim].kernel
-    return count
+    if not holds_whole_windows(axes, source, target):
+        return 0
+    return <double>axes[DEPTH].kernel * axes[HEIGHT].kernel * axes[WIDTH].kernel
 
 
 cdef inline void reduce_deviations(void* state, const Box* source, const Box* target, View* result) noexcept nogil:

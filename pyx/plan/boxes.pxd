@@ -1,6 +1,6 @@
 # What other files use of boxes.pyx.
 
-from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis
+from plan.axis cimport CHANNEL, DEPTH, DIMS, HEIGHT, OUTER, WIDTH, Axis, padded_range
 from runtime.arrays cimport intp
 from runtime.sizes cimport ceil_div
 
@@ -22,6 +22,15 @@ cdef inline Box all_targets(const Axis* axes) noexcept nogil:
     for dim in range(DIMS):
         box.start[dim], box.size[dim] = 0, axes[dim].targets
     return box
+
+
+cdef inline bint holds_whole_windows(const Axis* axes, const Box* source, const Box* target) noexcept nogil:
+    """Tell whether no window of a box reaches past some cells of its footprint."""
+    cdef int dim
+    for dim in range(DEPTH, CHANNEL):
+        if padded_range(&axes[dim], target.start[dim], target.size[dim]).count != source.size[dim]:
+            return False
+    return True
 
 
 cdef inline intp count_tiles(const Box* region, const intp* tile) noexcept nogil:

@@ -2,8 +2,8 @@
 
 from libc.string cimport memcpy
 
-from plan.axis cimport CHANNEL, DEPTH, DIMS, OUTER, WIDTH, padded_range
-from plan.boxes cimport Box, all_targets, offset_in, volume
+from plan.axis cimport CHANNEL, DIMS, OUTER, WIDTH
+from plan.boxes cimport Box, all_targets, holds_whole_windows, offset_in, volume
 from rank.histogram cimport measure_histogram, slide_histograms
 from rank.job cimport HISTOGRAM, NAN_MARK, NETWORK, TALLIES, RankJob, Ranker, widest_footprint
 from rank.network cimport measure_network, sort_windows
@@ -55,15 +55,6 @@ cdef inline void stage_ranked(Ranker* ranker) noexcept nogil:
         ranker.is_marked = True
 
 
-cdef inline bint has_whole_windows(const Ranker* ranker) noexcept nogil:
-    cdef const Box* target = ranker.target
-    cdef int dim
-    for dim in range(DEPTH, CHANNEL):
-        if padded_range(&ranker.job.axes[dim], target.start[dim], target.size[dim]).count != ranker.source.size[dim]:
-            return False
-    return True
-
-
 cdef inline bint sorts_in_place(const Ranker* ranker) noexcept nogil:
     """Do a tile of blocks straight from the array, if its cells cannot be NaN and no load would pass its end."""
     cdef const RankJob* job = ranker.job
@@ -87,7 +78,7 @@ cdef void rank_tile(void* state, const Box* source, const Box* target, View* res
     cdef View cells = scratch_view(ranker.values, source, 0, 1, 0)
     memcpy(ranker.stride, cells.stride, sizeof(cells.stride))
     ranker.source, ranker.target, ranker.result = source, target, <lane_t*>result.data
-    cdef bint unrolls_all = ranker.unrolls and has_whole_windows(ranker)
+    cdef bint unrolls_all = ranker.unrolls and holds_whole_windows(ranker.job.axes, source, target)
     if unrolls_all and sorts_in_place(ranker):
         return
     stage_ranked(ranker)
